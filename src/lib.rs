@@ -1,0 +1,5 @@
+pub mod parity;
+pub mod plan;
+pub mod report;
+pub mod rules;
+pub mod value;

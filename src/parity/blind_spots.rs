@@ -1,0 +1,74 @@
+//! What equal plans can't promise. The service covers it by binding approval to the reviewed code.
+
+use foldhash::HashSet;
+
+use super::context::Side;
+use super::findings::{BlindSpot, visible_path};
+use crate::plan::{Action, Effect, Kind, Plan, Source, without_tokens};
+use crate::rules::{Equivalence, Rules, Subject};
+use crate::value::{Path, Step, Value, show_path};
+
+pub fn blind_spots<'a>(plan: &'a Plan, effects: impl IntoIterator<Item = &'a Effect>) -> Vec<BlindSpot> {
+    let (mut spots, mut providers) = (Vec::new(), HashSet::default());
+    for effect in effects {
+        let start = spots.len();
+        of_effect(Side { plan, effect }, &mut |path, kind| {
+            if spots[start..].last().is_none_or(|last: &BlindSpot| last.path != path) {
+                spots.push(BlindSpot { address: without_tokens(&effect.address).into(), path, kind: kind.to_owned() });
+            }
+        });
+        providers.extend(&plan.config(effect).provider);
+    }
+    for provider in plan.providers.iter().filter(|provider| providers.contains(&provider.key)) {
+        for setting in provider.settings.iter().filter(|setting| hides_literals(&setting.source)) {
+            let rules = Rules::built_in().about(Subject::untyped(&provider.kind()));
+            if rules.at(&setting.path).all(|rule| matches!(rule.equivalence, Equivalence::Target | Equivalence::Role)) {
+                let (address, kind) = (provider.address.to_string(), "provider".to_owned());
+                spots.push(BlindSpot { address, path: show_path(&setting.path), kind });
+            }
+        }
+    }
+    spots
+}
+
+/// Such an expression could name another region or account, and read the same in the JSON.
+fn hides_literals(source: &Source) -> bool {
+    source.0.is_empty() || source.locals().next().is_some()
+}
+
+fn of_effect(side: Side, found: &mut impl FnMut(String, &'static str)) {
+    let (effect, config) = (side.effect, side.config());
+    effect.after.leaves(&mut Path::new(), &mut |path, leaf| {
+        let named_write_only = || matches!(path.last(), Some(Step::Key(key)) if key.ends_with("_wo"));
+        let kind = match leaf {
+            Value::Unknown => "unknown",
+            Value::Null if named_write_only() => "write_only",
+            _ => return,
+        };
+        if side.configures(path) {
+            found(visible_path(path, &effect.marks), kind);
+        }
+    });
+    if effect.after != Value::Null {
+        config.settings.expressions(&mut Path::new(), &mut |path, source| {
+            if source.others().any(|reference| reference.starts_with("ephemeral.")) {
+                found(show_path(path), "write_only");
+            }
+        });
+    }
+    if effect.action.creates() || effect.action == Action::Delete {
+        for (index, (_, settings)) in config.provisioners.iter().enumerate() {
+            settings.expressions(
+                &mut vec![Step::Key("provisioners".into()), Step::Index(index)],
+                &mut |path, source| {
+                    if !source.is_literal() {
+                        found(show_path(path), "provisioner");
+                    }
+                },
+            );
+        }
+    }
+    if effect.kind == Kind::Resource && effect.action == Action::Delete && !config.declared {
+        found(String::new(), "removed");
+    }
+}

@@ -1,0 +1,110 @@
+//! What the comparisons of single effects share.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::plan::{Concealer, Config, Effect, Origin, Plan};
+use crate::rules::{Applicable, Rules, Subject};
+use crate::value::{DigestKey, Step, Text};
+
+/// Holds for a whole comparison.
+pub struct Scene<'a> {
+    pub rules: &'a Rules,
+    pub key: &'a DigestKey,
+    pub concealer: &'a Concealer<'a>,
+    by_type: RefCell<HashMap<Text, Rc<Applicable<'a>>>>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(rules: &'a Rules, key: &'a DigestKey, concealer: &'a Concealer<'a>) -> Self {
+        Self { rules, key, concealer, by_type: RefCell::default() }
+    }
+
+    pub fn rules_about(&self, subject: Subject) -> Rc<Applicable<'a>> {
+        let find = || Rc::new(self.rules.about(subject));
+        // The built-in rules name resources by type alone.
+        if subject.type_name.is_empty() || !self.rules.own.is_empty() {
+            return find();
+        }
+        self.by_type.borrow_mut().entry(subject.type_name.into()).or_insert_with(find).clone()
+    }
+}
+
+/// An effect, and the plan that it belongs to.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub plan: &'a Plan,
+    pub effect: &'a Effect,
+}
+
+impl<'a> Side<'a> {
+    pub fn config(self) -> &'a Config {
+        self.plan.config(self.effect)
+    }
+
+    pub fn origin(self, path: &[Step]) -> Origin<'a> {
+        self.config().settings.origin(path, &self.effect.after)
+    }
+
+    pub fn configures(self, path: &[Step]) -> bool {
+        self.origin(path).is_configured()
+    }
+}
+
+/// Holds for one approved plan against the current one.
+pub struct Context<'a, 's> {
+    pub scene: &'a Scene<'s>,
+    pub approved: &'a Plan,
+    pub current: &'a Plan,
+    pub commits: &'a [String],
+    /// The addresses of the approved effects that have already happened.
+    pub done: &'a HashSet<&'a str>,
+    /// The other plans of the baseline, which account for what this one doesn't name.
+    pub companions: Vec<&'a Plan>,
+    pub memo: Memo,
+    /// For questions whose answers must leave no trace in the verdict.
+    pub scratch: Option<&'a Context<'a, 's>>,
+}
+
+/// Answers that are the same for many effects, so that the cost stays linear.
+#[derive(Default)]
+pub struct Memo {
+    same_inputs: OnceCell<bool>,
+    pub same_providers: OnceCell<bool>,
+    pub tag_attributes: RefCell<HashMap<Text, Vec<String>>>,
+    pub referents: RefCell<HashMap<Text, bool>>,
+    pub references_done: RefCell<HashMap<Text, bool>>,
+    pub relevant_effects: OnceCell<Result<(), String>>,
+    pub relevant_values: RefCell<HashMap<Text, Result<(), String>>>,
+    pub local_done: OnceCell<bool>,
+    /// The variables whose waivers were used.
+    pub waived: RefCell<BTreeSet<Text>>,
+    pub changed_variables: RefCell<HashMap<Text, Vec<Text>>>,
+    /// The modules whose locals were read: their variables are compared once, at the end.
+    pub locals_read: RefCell<BTreeSet<Text>>,
+    /// The provider configurations that have been compared, and whether with their default tags.
+    pub providers: RefCell<HashSet<(Text, Text, bool)>>,
+}
+
+impl<'a, 's> Context<'a, 's> {
+    pub fn new(scene: &'a Scene<'s>, approved: &'a Plan, current: &'a Plan, done: &'a HashSet<&'a str>) -> Self {
+        Self {
+            scene,
+            approved,
+            current,
+            commits: &[],
+            done,
+            companions: Vec::new(),
+            memo: Memo::default(),
+            scratch: None,
+        }
+    }
+
+    /// If so, equal expressions need no tracing.
+    pub fn same_inputs(&self) -> bool {
+        *self.memo.same_inputs.get_or_init(|| self.approved.inputs == self.current.inputs)
+    }
+}

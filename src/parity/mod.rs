@@ -1,0 +1,153 @@
+//! Would applying the current plan do anything that the reviewers of the approved plans did not
+//! see? Pure: no I/O, no async. `docs/comparison.md` states the rules.
+
+mod blind_spots;
+mod cause;
+mod context;
+mod effect;
+mod findings;
+mod matching;
+mod proof;
+mod providers;
+mod sources;
+mod suggest;
+mod update;
+mod walk;
+
+use std::borrow::Cow;
+
+pub use blind_spots::blind_spots;
+pub use findings::{BlindSpot, Difference, DifferenceKind, Shown, Tolerated, visible};
+use serde::{Deserialize, Serialize};
+pub use suggest::suggest_rule;
+
+use crate::plan::{Concealer, Plan, Reading, SecretIndex, State};
+use crate::rules::Rules;
+use crate::value::DigestKey;
+
+/// The first five come from the comparison. Only the service gives the rest.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, utoipa::ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    Errored,
+    NoChanges,
+    Match,
+    Remainder,
+    Mismatch,
+    NoPlan,
+    NotApproved,
+    Superseded,
+    UnreviewedCode,
+}
+
+impl Verdict {
+    pub fn allows(self) -> bool {
+        matches!(self, Self::NoChanges | Self::Match | Self::Remainder)
+    }
+
+    /// Whether people may approve a check that was denied in this way.
+    pub fn is_approvable(self) -> bool {
+        !self.allows() && !matches!(self, Self::Errored | Self::Superseded)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// Each effect must be in the current plan, or be proven done.
+    Pending,
+    /// Allowed at an earlier commit, so its effects may be missing without proof.
+    Allowed,
+    /// Authorizes nothing, but other plans' copies of its effects may be missing.
+    Spent,
+}
+
+#[derive(Clone, Copy)]
+pub struct Approved<'a> {
+    pub plan: &'a Plan,
+    pub standing: Standing,
+    /// The pull request's commit, then the commits that it may have become.
+    pub commits: &'a [String],
+}
+
+impl<'a> Approved<'a> {
+    pub fn pending(plan: &'a Plan) -> Self {
+        Self { plan, standing: Standing::Pending, commits: &[] }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Current<'a> {
+    pub plan: &'a Plan,
+    secrets: &'a SecretIndex,
+    state: Option<&'a State>,
+}
+
+impl<'a> From<&'a Reading> for Current<'a> {
+    fn from(reading: &'a Reading) -> Self {
+        Self { plan: &reading.plan, secrets: &reading.secrets, state: Some(&reading.state) }
+    }
+}
+
+/// A stored plan has no state, so it can't prove that a missing effect has happened.
+impl<'a> From<&'a Plan> for Current<'a> {
+    fn from(plan: &'a Plan) -> Self {
+        Self { plan, secrets: &plan.secrets, state: None }
+    }
+}
+
+#[derive(Debug)]
+pub struct Comparison {
+    pub verdict: Verdict,
+    pub differences: Vec<Difference>,
+    pub tolerated: Vec<Tolerated>,
+    pub blind_spots: Vec<BlindSpot>,
+    /// For each approved plan, in order.
+    pub usage: Vec<Usage>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// Some effect of the plan is in the current one.
+    pub appears: bool,
+    /// Some effect of the plan is missing, and nothing shows that it has happened.
+    pub outstanding: bool,
+}
+
+/// Compares the current plan with the union of the approved ones, which are listed oldest first.
+pub fn compare(baseline: &[Approved], current: Current, rules: &Rules, key: &DigestKey) -> Comparison {
+    if current.plan.errored {
+        let usage = vec![Usage { appears: false, outstanding: true }; baseline.len()];
+        return Comparison {
+            verdict: Verdict::Errored,
+            differences: vec![],
+            tolerated: vec![],
+            blind_spots: vec![],
+            usage,
+        };
+    }
+    // What is secret in one plan is secret in all, so nothing below can print a secret.
+    let secrets = SecretIndex::union(baseline.iter().map(|it| &it.plan.secrets).chain([current.secrets]));
+    let concealer = Concealer::new(key, &secrets);
+    let alike = |plan, known| concealed(plan, (!secrets.is_subset(known)).then_some(&concealer));
+    let plans: Vec<_> = baseline.iter().map(|approved| alike(approved.plan, &approved.plan.secrets)).collect();
+    let baseline: Vec<_> = baseline.iter().zip(&plans).map(|(approved, plan)| Approved { plan, ..*approved }).collect();
+    let plan = alike(current.plan, current.secrets);
+    matching::run(&context::Scene::new(rules, key, &concealer), &baseline, Current { plan: &plan, ..current })
+}
+
+fn concealed<'a>(plan: &'a Plan, concealer: Option<&Concealer>) -> Cow<'a, Plan> {
+    let mut plan = Cow::Borrowed(plan);
+    if let Some(concealer) = concealer {
+        concealer.plan(plan.to_mut());
+    }
+    plan
+}
+
+/// The current plan as it may be stored: with the secrets of the approved plans concealed too.
+pub fn for_storage<'a>(baseline: &[Approved], current: &'a Plan, key: &DigestKey) -> Cow<'a, Plan> {
+    let secrets = SecretIndex::union(baseline.iter().map(|approved| &approved.plan.secrets));
+    concealed(current, (!secrets.is_subset(&current.secrets)).then_some(&Concealer::new(key, &secrets)))
+}

@@ -1,0 +1,178 @@
+//! Whether the current plan proves that an approved effect has already happened.
+
+use std::cell::OnceCell;
+
+use foldhash::{HashMap, HashSet};
+
+use super::context::{Context, Side};
+use super::sources::{instances, reads_local};
+use super::update::is_computed;
+use super::walk::{Ends, Walk};
+use crate::plan::{Action, Effect, Kind, Object, Plan, State, without_tokens};
+use crate::rules::Equivalence;
+use crate::value::{Path, Text, Value};
+
+/// What a missing effect's own values show. It is done once the effects that it awaits are.
+pub struct Evidence {
+    /// References whose effects must be done.
+    pub awaits: Vec<Text>,
+    /// Whether the plan's `relevant_attributes` must be done too, as stand-ins for a local.
+    pub awaits_relevant: bool,
+}
+
+pub struct Prover<'a> {
+    state: &'a State,
+    /// State holds addresses in the clear. These are the ones with a secret key, as plans have them.
+    concealed: OnceCell<HashMap<Text, &'a Text>>,
+}
+
+impl<'a> Prover<'a> {
+    pub fn new(state: &'a State) -> Self {
+        Self { state, concealed: OnceCell::new() }
+    }
+
+    fn object(&self, context: &Context, address: &Text, deposed: &str) -> Option<&'a Object> {
+        if without_tokens(address) == address.as_str() {
+            return self.state.object(address, deposed);
+        }
+        let concealed = self.concealed.get_or_init(|| {
+            let entry = |object: &'a Object| {
+                let mut address = object.address.clone();
+                context.scene.concealer.address(&mut address);
+                (address, &object.address)
+            };
+            self.state.objects.iter().map(entry).collect()
+        });
+        self.state.object(concealed.get(address)?, deposed)
+    }
+
+    /// `idle` says that the current plan has only a phantom for this address.
+    pub fn evidence(&self, context: &Context, effect: &Effect, idle: bool) -> Option<Evidence> {
+        let mut evidence = Evidence { awaits: Vec::new(), awaits_relevant: false };
+        let concealer = context.scene.concealer;
+        let object = self.object(context, &effect.address, &effect.variant);
+        let mut now = match (effect.kind, &effect.action) {
+            _ if effect.unrecognised.is_some() => return None,
+            (Kind::Output, action) => match self.state.output(effect.address.trim_start_matches("output.")) {
+                None => return (*action == Action::Delete).then_some(evidence),
+                Some(output) => (*action != Action::Delete).then(|| output.value.clone())?,
+            },
+            (Kind::Resource, Action::Delete | Action::Forget) => {
+                let unmoved = effect.previous_address.iter().find_map(|it| self.object(context, it, &effect.variant));
+                return object.or(unmoved).is_none().then_some(evidence);
+            }
+            (Kind::Resource, Action::Keep | Action::Read) => self.state.values(object?)?,
+            (Kind::Resource, action) if *action == Action::Update || action.creates() => {
+                self.state.values(object.filter(|object| object.settled || idle)?)?
+            }
+            _ => return None,
+        };
+        concealer.copies(&mut now, effect.has_schema());
+        concealer.under_marks(&mut now, &effect.marks, effect.has_schema());
+        let found = Effect { after: now, ..effect.clone() };
+        let approved = Side { plan: context.approved, effect };
+        let mut walk = Walk::new(context, approved, Side { effect: &found, ..approved });
+        let proven = if effect.kind == Kind::Output {
+            await_unknowns(approved, &found.after, &mut evidence)
+                && (effect.after.has_unknown() || walk.agree(Some(&effect.after), Some(&found.after), Ends::After))
+                && walk.agree(Some(&effect.after), Some(&found.after), Ends::Proof)
+        } else if effect.action == Action::Update {
+            has_edits(&mut walk)
+                && !identity_changed(&mut walk)
+                && await_unknowns(approved, &found.after, &mut evidence)
+        } else {
+            walk.untouched = true;
+            walk.agree(Some(&effect.after), Some(&found.after), Ends::Proof)
+                && (!effect.action.replaces() || identity_changed(&mut walk) || has_known_edit(&mut walk))
+        };
+        proven.then_some(evidence)
+    }
+
+    /// Whether any object that the approved plan left alone is still there.
+    pub fn is_same_state(&self, context: &Context) -> bool {
+        let bystanders = &context.approved.bystanders;
+        let mut objects = self.state.objects.iter().filter(|object| object.managed);
+        bystanders.is_empty()
+            || objects.any(|object| bystanders.contains(&self.state.name_of(object, context.scene.key)))
+    }
+}
+
+fn has_edits(walk: &mut Walk) -> bool {
+    let now = &walk.current.effect.after;
+    walk.real_edits().into_iter().all(|edit| {
+        let found = now.at(&edit.path);
+        walk.path = edit.path;
+        // The equivalences of a refresh must not let the old value pass for the new one.
+        walk.agree(edit.after, found, Ends::Proof)
+            && (edit.after.is_some_and(Value::has_unknown) || !walk.agree(edit.before, found, Ends::Exact))
+    })
+}
+
+fn has_known_edit(walk: &mut Walk) -> bool {
+    let (side, now) = (walk.approved, &walk.current.effect.after);
+    walk.real_edits().into_iter().any(|edit| {
+        let visible = !edit.after.is_none_or(|it| it.has_unknown() || it.is_empty()) || side.configures(&edit.path);
+        let found = now.at(&edit.path);
+        let computed = is_computed(side, &edit);
+        walk.path = edit.path;
+        visible && !computed && !walk.agree(edit.before, found, Ends::Proof)
+    })
+}
+
+fn identity_changed(walk: &mut Walk) -> bool {
+    let (effect, now) = (walk.approved.effect, &walk.current.effect.after);
+    walk.rules().paths(Equivalence::Identity).any(|path| {
+        // An update may give an object a new name.
+        let kept = effect.action != Action::Update || effect.before.at(&path) == effect.after.at(&path);
+        let (old, new) = (effect.before.at(&path), now.at(&path));
+        kept && old.is_some() && new.is_some() && !walk.agree(old, new, Ends::Exact)
+    })
+}
+
+/// Notes what each configured unknown refers to. False if state shows that one was never written.
+fn await_unknowns(side: Side, now: &Value, evidence: &mut Evidence) -> bool {
+    let (effect, mut written) = (side.effect, true);
+    effect.after.leaves(&mut Path::new(), &mut |path, leaf| {
+        let origin = side.origin(path);
+        if *leaf != Value::Unknown || !origin.is_configured() {
+            return;
+        }
+        let unchanged = effect.before.at(path) == now.at(path);
+        evidence.awaits.extend(origin.sources.iter().flat_map(|source| source.objects()).cloned());
+        evidence.awaits_relevant |= unchanged && reads_local(&origin);
+        // An attribute of an object that did not exist can't be the value that was there before.
+        let is_new = |reference| {
+            let created = |address| side.plan.resource(address).is_some_and(|it| it.action == Action::Create);
+            matches!(instances(&side.plan.inputs, reference).collect::<Vec<_>>()[..], [only] if created(only))
+        };
+        let lone = matches!(origin.sources[..], [source] if source.0.len() == 1 && source.objects().all(is_new));
+        written &= !(unchanged && lone && !origin.inside && origin.sources[0].objects().next().is_some());
+    });
+    written
+}
+
+/// Drops each claim that awaits an effect which is not done, until none does.
+pub fn settle<'p>(claims: &mut Vec<(&'p Plan, &'p Effect, Evidence)>, pending: impl Iterator<Item = &'p str>) {
+    let mut pending: HashSet<&str> = pending.collect();
+    loop {
+        let mut blocked: HashMap<(usize, &Text), bool> = HashMap::default();
+        let mut relevant_blocked: HashMap<usize, bool> = HashMap::default();
+        let is_blocked = claims.iter().map(|(plan, _, evidence)| {
+            let id = std::ptr::from_ref(*plan).addr();
+            let waits = |reference: &Text| {
+                instances(&plan.inputs, reference).any(|it| pending.contains(it) && plan.changes(it))
+            };
+            evidence.awaits.iter().any(|it| *blocked.entry((id, it)).or_insert_with(|| waits(it)))
+                || evidence.awaits_relevant
+                    && *relevant_blocked.entry(id).or_insert_with(|| plan.inputs.relevant.iter().any(waits))
+        });
+        let mut is_blocked = is_blocked.collect::<Vec<_>>().into_iter();
+        let before = claims.len();
+        for (_, effect, _) in claims.extract_if(.., |_| is_blocked.next() == Some(true)) {
+            pending.insert(&effect.address);
+        }
+        if claims.len() == before {
+            return;
+        }
+    }
+}

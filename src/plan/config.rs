@@ -1,0 +1,183 @@
+//! Where values come from, according to the configuration. Values appear only as digests.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_token;
+use crate::value::{Digest, Path, Step, Text, Value, lookup};
+
+/// One thing that an expression reads, once module calls and outputs have been traced.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Term {
+    /// A literal, and the reference that led to it, if any.
+    Constant { via: Text, value: Digest },
+    /// A root variable, or a part of one.
+    Variable { name: Text, part: Text, value: Digest },
+    /// An attribute of a resource or a data source: a key of [`super::Inputs::referents`].
+    Object(Text),
+    /// Some local of this module instance. The JSON doesn't say what locals hold.
+    Local(Text),
+    /// `path.module`, `self.id`, `each.key`, an ephemeral value and the like.
+    Other(Text),
+}
+
+impl Term {
+    pub fn value(&self) -> Option<Digest> {
+        match self {
+            Self::Constant { value, .. } | Self::Variable { value, .. } => Some(*value),
+            _ => None,
+        }
+    }
+}
+
+/// The sorted terms of one expression.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Source(pub Arc<[Term]>);
+
+impl Source {
+    /// The value of a constant, or of a lone variable.
+    pub fn value(&self) -> Option<Digest> {
+        match &*self.0 {
+            [only] => only.value(),
+            _ => None,
+        }
+    }
+
+    pub fn is_literal(&self) -> bool {
+        matches!(&*self.0, [Term::Constant { via, .. }] if via.is_empty())
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Text> {
+        self.0.iter().filter_map(|term| if let Term::Object(name) = term { Some(name) } else { None })
+    }
+
+    pub fn locals(&self) -> impl Iterator<Item = &Text> {
+        self.0.iter().filter_map(|term| if let Term::Local(module) = term { Some(module) } else { None })
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &Text> {
+        self.0.iter().filter_map(|term| if let Term::Other(name) = term { Some(name) } else { None })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Setting {
+    Expression(Source),
+    /// Sorted by name.
+    Block(Vec<(Text, Setting)>),
+    Blocks(Vec<Setting>),
+}
+
+/// How the configuration sets one path.
+#[derive(Default)]
+pub struct Origin<'a> {
+    /// Blocks may form a set, whose order the plan doesn't keep, so each block of a kind adds its own.
+    pub sources: Vec<&'a Source>,
+    /// The path lies inside the value of an expression.
+    pub inside: bool,
+    /// The path lies in a block that the JSON doesn't account for, as with `dynamic`.
+    pub dynamic: bool,
+}
+
+impl Origin<'_> {
+    pub fn is_configured(&self) -> bool {
+        self.dynamic || !self.sources.is_empty()
+    }
+}
+
+impl Setting {
+    /// `value` is the resource that these settings produced.
+    pub fn origin(&self, path: &[Step], value: &Value) -> Origin<'_> {
+        let mut origin = Origin::default();
+        self.find(path, Some(value), &mut origin);
+        origin
+    }
+
+    fn find<'a>(&'a self, path: &[Step], value: Option<&Value>, origin: &mut Origin<'a>) {
+        let child = || value?.child(path.first()?);
+        match (self, path) {
+            (Self::Expression(source), _) => {
+                origin.sources.push(source);
+                origin.inside |= !path.is_empty();
+            }
+            (Self::Block(fields), [Step::Key(key), rest @ ..]) if !is_token(key) => match lookup(fields, key) {
+                Some(field) => field.find(rest, child(), origin),
+                None => origin.dynamic |= matches!(rest, [Step::Index(_), Step::Key(_), ..]),
+            },
+            (Self::Blocks(blocks), [Step::Index(_), rest @ ..]) => {
+                origin.dynamic |= value.is_some_and(|value| value.items().len() > blocks.len());
+                blocks.iter().for_each(|block| block.find(rest, child(), origin));
+            }
+            (Self::Block(fields), _) => fields.iter().for_each(|(_, field)| field.find(&[], None, origin)),
+            (Self::Blocks(blocks), _) => blocks.iter().for_each(|block| block.find(&[], None, origin)),
+        }
+    }
+
+    /// Calls `visit` with each expression and its path, which extends `path`.
+    pub fn expressions<'a>(&'a self, path: &mut Path, visit: &mut impl FnMut(&Path, &'a Source)) {
+        let mut enter = |step, setting: &'a Setting| {
+            path.push(step);
+            setting.expressions(path, visit);
+            path.pop();
+        };
+        match self {
+            Self::Block(fields) => fields.iter().for_each(|(key, field)| enter(Step::Key(key.clone()), field)),
+            Self::Blocks(blocks) => blocks.iter().enumerate().for_each(|(at, block)| enter(Step::Index(at), block)),
+            Self::Expression(source) => visit(path, source),
+        }
+    }
+
+    pub(super) fn sources_mut(&mut self, visit: &mut impl FnMut(&mut Source)) {
+        match self {
+            Self::Expression(source) => visit(source),
+            Self::Block(fields) => fields.iter_mut().for_each(|(_, field)| field.sources_mut(visit)),
+            Self::Blocks(blocks) => blocks.iter_mut().for_each(|block| block.sources_mut(visit)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Config {
+    /// False for a resource that has left the configuration.
+    pub declared: bool,
+    /// The module instance.
+    pub module: Text,
+    pub settings: Setting,
+    /// Types and settings, in order.
+    pub provisioners: Vec<(Text, Setting)>,
+    /// A [`Provider::key`].
+    pub provider: Option<Text>,
+    /// Whether an output is declared sensitive.
+    pub sensitive: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Provider {
+    pub key: Text,
+    /// `provider.NAME[.ALIAS]`.
+    pub address: Text,
+    /// As in [`super::Effect::provider`].
+    pub source: Text,
+    pub aliased: bool,
+    pub settings: Vec<ProviderSetting>,
+    /// The accounts that data sources such as `aws_caller_identity` report, sorted by attribute.
+    pub callers: Vec<(Text, Value)>,
+    /// The same for regions, which say nothing about the provider's other configurations.
+    pub targets: Vec<(Text, Value)>,
+}
+
+impl Provider {
+    /// `provider.aws` for every configuration of that provider, whatever its local name and alias.
+    pub fn kind(&self) -> String {
+        format!("provider.{}", self.source.rsplit('/').next().unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProviderSetting {
+    pub path: Path,
+    pub source: Source,
+    /// The value of a target such as `region`, or the account of a role.
+    pub shown: Option<Value>,
+}

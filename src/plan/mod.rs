@@ -1,0 +1,147 @@
+//! What a plan would do, with its secrets concealed. Pure: no I/O, no async.
+//!
+//! [`Plan`] and the types in it are the stored form. Changing their fields or the order of their
+//! variants needs a new version in [`stored`].
+
+mod conceal;
+mod config;
+mod edits;
+mod effect;
+mod read;
+mod secrets;
+mod state;
+pub mod stored;
+
+use std::collections::BTreeMap;
+
+pub use conceal::{Concealer, Marks, is_token, without_tokens};
+pub use config::{Config, Origin, Provider, ProviderSetting, Setting, Source, Term};
+pub use edits::{Edit, edits, walks_elementwise};
+pub use effect::{Action, Effect, Kind};
+pub use read::{ReadError, read};
+pub use secrets::SecretIndex;
+use serde::{Deserialize, Serialize};
+pub use state::{Object, State};
+
+use crate::value::{Digest, DigestKey, Text, Value, lookup, show_path};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub errored: bool,
+    pub timestamp: Text,
+    /// Sorted by [`Effect::key`].
+    pub effects: Vec<Effect>,
+    /// The configuration of each effect, which instances of one resource share.
+    pub configs: Vec<Config>,
+    pub providers: Vec<Provider>,
+    pub inputs: Inputs,
+    /// Failing checks and their messages, by address.
+    pub failing_checks: Vec<(Text, Value)>,
+    /// The attributes that changed outside Terraform, for each resource that has an effect.
+    pub drifted: Vec<(Text, Vec<Text>)>,
+    /// A sample of the objects that the plan leaves alone.
+    pub bystanders: Vec<Digest>,
+    pub secrets: SecretIndex,
+}
+
+/// What the expressions of the effects read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inputs {
+    /// The source of each variable, by module instance. The root module is `""`.
+    pub variables: BTreeMap<Text, Vec<(Text, Source)>>,
+    /// For each [`Term::Object`], the instances that it names.
+    pub referents: BTreeMap<Text, Vec<Referent>>,
+    /// The plan's `relevant_attributes`, as sorted keys of `referents`.
+    pub relevant: Vec<Text>,
+}
+
+/// An instance, and the value that is read from it unless the plan makes the instance anew.
+pub type Referent = (Text, Option<Digest>);
+
+/// A plan that was just read. Unlike a stored one, it can prove what has already happened.
+pub struct Reading {
+    pub plan: Plan,
+    pub state: State,
+    /// Every secret in the file, of untouched resources too.
+    pub secrets: SecretIndex,
+    /// The root variables, concealed.
+    variables: Vec<(Text, Value)>,
+}
+
+/// Values of an approved plan that an apply job may ask for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Exports {
+    pub variables: Vec<(Text, Value)>,
+    pub outputs: Vec<(Text, Value)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExportError {
+    #[error("The plan has no variable named {0:?}. Correct the name in `export`.")]
+    Missing(String),
+    #[error("The variable {0:?} is or holds a secret, so it can't be exported. Remove it from `export`.")]
+    Secret(String),
+}
+
+impl Reading {
+    /// The named variables, and every output that is wholly known and holds no secret.
+    pub fn exports(&self, names: &[&str]) -> Result<Exports, ExportError> {
+        let variable = |name: &&str| match lookup(&self.variables, name) {
+            None => Err(ExportError::Missing((*name).to_owned())),
+            Some(value) if conceal::holds_secret(value) => Err(ExportError::Secret((*name).to_owned())),
+            Some(value) => Ok((Text::from(*name), value.clone())),
+        };
+        let outputs = self.state.outputs.iter().filter(|output| output.public && !output.value.has_unknown());
+        Ok(Exports {
+            variables: names.iter().map(variable).collect::<Result<_, _>>()?,
+            outputs: outputs.map(|output| (output.name.clone(), output.value.clone())).collect(),
+        })
+    }
+}
+
+impl Plan {
+    pub fn effect(&self, like: &Effect) -> Option<&Effect> {
+        self.find(like.key())
+    }
+
+    /// The effect on a resource's present object, not on a deposed one.
+    pub fn resource(&self, address: &str) -> Option<&Effect> {
+        self.find((address, Kind::Resource, ""))
+    }
+
+    fn find(&self, key: (&str, Kind, &str)) -> Option<&Effect> {
+        self.effects.binary_search_by(|effect| effect.key().cmp(&key)).ok().map(|at| &self.effects[at])
+    }
+
+    /// Whether some effect has this address.
+    pub fn changes(&self, address: &str) -> bool {
+        self.effects.binary_search_by(|effect| effect.address.as_str().cmp(address)).is_ok()
+    }
+
+    pub fn provider(&self, key: &Text) -> Option<&Provider> {
+        self.providers.iter().find(|provider| provider.key == *key)
+    }
+
+    pub fn config(&self, effect: &Effect) -> &Config {
+        &self.configs[effect.config]
+    }
+
+    /// A short name for the effects, for people to refer to. Verdicts never depend on it.
+    pub fn fingerprint(&self, key: &DigestKey) -> String {
+        let edit = |edit: Edit| {
+            let before = edit.before.filter(|_| edit.after != Some(&Value::Unknown));
+            let ends = [before, edit.after].map(|end| end.cloned().unwrap_or_default());
+            (show_path(&edit.path).into(), Value::Array(ends.into()))
+        };
+        let mut digests = Vec::new();
+        for effect in &self.effects {
+            let content = match effect.action {
+                Action::Update => key.value(&Value::object(edits(&effect.before, &effect.after).into_iter().map(edit))),
+                Action::Delete | Action::Forget | Action::Keep => key.value(&effect.before),
+                _ => key.value(&effect.after),
+            };
+            digests.extend([effect.address.as_bytes(), effect.action.name().as_bytes(), &content.0].concat());
+        }
+        hex::encode(&key.bytes(&digests).0[..6])
+    }
+}

@@ -1,0 +1,129 @@
+//! Indexes the objects in state, and finds the secrets of those that the plan leaves alone.
+
+use bytes::Bytes;
+use foldhash::{HashMap, HashMapExt, HashSet};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::address::{Address, join};
+use super::raw::{Document, Raw, StateModule, Str};
+use super::{ReadError, Values, effects};
+use crate::plan::secrets::Collector;
+use crate::plan::state::Object;
+use crate::plan::{Marks, State};
+use crate::value::{Step, Text};
+
+pub struct Indexer<'a, 'k> {
+    values: &'a Values<'a>,
+    text: &'a Bytes,
+    secrets: &'a mut Collector<'k>,
+    /// Most resources of a type have the same mask.
+    masks: HashMap<&'a str, Marks>,
+    objects: Vec<Object>,
+}
+
+impl<'a, 'k> Indexer<'a, 'k> {
+    pub fn new(values: &'a Values, text: &'a Bytes, secrets: &'a mut Collector<'k>) -> Self {
+        Self { values, text, secrets, masks: HashMap::new(), objects: Vec::new() }
+    }
+
+    pub fn index(mut self, document: &'a Document) -> Result<State, ReadError> {
+        let untouched = document.resource_changes.iter().filter(|entry| !effects::is_effect(entry));
+        let mut listed = HashSet::default();
+        for entry in untouched.filter(|entry| entry.mode != "ephemeral") {
+            let change = &entry.change;
+            self.add(&entry.address, &entry.deposed, change.after, true);
+            self.collect(change.after, change.after_sensitive)?;
+            if change.before_sensitive.map(RawValue::get) != change.after_sensitive.map(RawValue::get) {
+                self.collect(change.after, change.before_sensitive)?;
+            }
+            listed.insert((&*entry.address, entry.deposed.as_str()));
+        }
+        self.module(&document.prior_state.values.root_module, &listed)?;
+        self.objects.sort_by(|a, b| (&a.address, &a.deposed).cmp(&(&b.address, &b.deposed)));
+        Ok(State { text: self.text.clone(), objects: self.objects, outputs: Vec::new() })
+    }
+
+    fn module(&mut self, module: &'a StateModule, listed: &HashSet<(&str, &str)>) -> Result<(), ReadError> {
+        for resource in &module.resources {
+            let mut address = resource.address.0.clone();
+            // Terraform 0.12 leaves the module and the instance key out of these addresses.
+            if !module.address.is_empty() && !address.starts_with("module.") {
+                address = join(&module.address, &address).into();
+            }
+            if let Some(index) = resource.index.filter(|_| !address.ends_with(']')) {
+                address = format!("{address}[{index}]").into();
+            }
+            if !listed.contains(&(&*address, resource.deposed_key.as_str())) {
+                self.add(&address, &resource.deposed_key, resource.values, false);
+                self.collect(resource.values, resource.sensitive_values)?;
+            }
+        }
+        module.child_modules.iter().try_for_each(|child| self.module(child, listed))
+    }
+
+    fn add(&mut self, address: &str, deposed: &Text, values: Raw, settled: bool) {
+        let parts = Address::parse(address);
+        let values = values.map_or(0..0, |raw| {
+            let start = raw.get().as_ptr().addr() - self.text.as_ptr().addr();
+            start..start + raw.get().len()
+        });
+        let (type_name, managed) = (parts.type_name.into(), !parts.is_data());
+        self.objects.push(Object {
+            address: address.into(),
+            deposed: deposed.clone(),
+            type_name,
+            managed,
+            settled,
+            values,
+        });
+    }
+
+    fn collect(&mut self, values: Raw, mask: Raw<'a>) -> Result<(), ReadError> {
+        let (Some(values), Some(mask)) = (values, mask.filter(|mask| mask.get().contains("true"))) else {
+            return Ok(());
+        };
+        if !self.masks.contains_key(mask.get()) {
+            self.masks.insert(mask.get(), self.values.marks(Some(mask))?);
+        }
+        let marks = &self.masks[mask.get()];
+        if marks.depth_in(&[]).is_some() {
+            self.secrets.add(&self.values.parse(Some(values))?);
+            return Ok(());
+        }
+        let attributes = values.deserialize_map(MarkedAttributes(marks));
+        for (name, raw) in attributes.map_err(|_| ReadError::Inconsistent("a resource is not an object"))? {
+            let attribute = self.values.parse(Some(raw))?;
+            let own = marks.paths().filter(|path| starts_at(path, &name));
+            own.filter_map(|path| attribute.at(&path[1..])).for_each(|secret| self.secrets.add(secret));
+        }
+        Ok(())
+    }
+}
+
+fn starts_at(path: &[Step], attribute: &str) -> bool {
+    matches!(path.first(), Some(Step::Key(key)) if key == attribute)
+}
+
+/// Picks the attributes that hold a mark out of a resource, and skips the rest.
+struct MarkedAttributes<'a>(&'a Marks);
+
+impl<'de> Visitor<'de> for MarkedAttributes<'_> {
+    type Value = Vec<(Str<'de>, &'de RawValue)>;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let mut found = Vec::new();
+        while let Some(name) = map.next_key::<Str>()? {
+            if !self.0.paths().any(|path| starts_at(path, &name)) {
+                map.next_value::<IgnoredAny>()?;
+            } else if let Some(raw) = map.next_value()? {
+                found.push((name, raw));
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,295 @@
+//! Follows references through module calls and outputs, to what they finally read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::address::join;
+use super::raw::{Module, ModuleCall, Raw};
+use super::syntax::Syntax;
+use super::{ReadError, Values};
+use crate::plan::{Setting, Source, Term};
+use crate::value::{Digest, DigestKey, Path, Segment, Step, Text, Value, lookup, segments, show_path};
+
+/// One module instance. `[*]` in its address stands for every instance of a call.
+pub struct Scope<'a> {
+    pub address: Text,
+    pub module: &'a Module<'a>,
+    caller: Option<(Rc<Scope<'a>>, &'a ModuleCall<'a>)>,
+}
+
+/// Where an expression stands: its module, and the `for_each` that `each.value` comes from.
+#[derive(Clone)]
+pub struct Place<'a> {
+    pub scope: Rc<Scope<'a>>,
+    pub for_each: Raw<'a>,
+}
+
+impl<'a> Place<'a> {
+    pub fn within(scope: &Rc<Scope<'a>>) -> Self {
+        Self { scope: scope.clone(), for_each: None }
+    }
+
+    fn key(&self, reference: &Text) -> (Text, usize, Text) {
+        let for_each = if reference.starts_with("each.") { identity(self.for_each) } else { 0 };
+        (self.scope.address.clone(), for_each, reference.clone())
+    }
+}
+
+fn identity(raw: Raw) -> usize {
+    raw.map_or(0, |raw| raw.get().as_ptr().addr())
+}
+
+/// The terms found so far, and the references that are still to be followed.
+#[derive(Default)]
+struct Search<'a> {
+    terms: Vec<Term>,
+    pending: Vec<(Place<'a>, Text)>,
+}
+
+pub struct Tracer<'a> {
+    values: &'a Values<'a>,
+    variables: &'a [(Text, Value)],
+    scopes: HashMap<Text, Rc<Scope<'a>>>,
+    syntax: HashMap<usize, Rc<Syntax>>,
+    traced: HashMap<(Text, usize, Text), Source>,
+    /// The module instances whose locals are read.
+    pub local_scopes: BTreeSet<Text>,
+    pub objects: HashSet<Text>,
+    /// Short values by their digests, for the provider settings that reports show.
+    pub short_values: HashMap<Digest, Value>,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(values: &'a Values, root: &'a Module, variables: &'a [(Text, Value)]) -> Self {
+        let root = Rc::new(Scope { address: Text::default(), module: root, caller: None });
+        Self {
+            values,
+            variables,
+            scopes: [(Text::default(), root)].into_iter().collect(),
+            syntax: HashMap::default(),
+            traced: HashMap::default(),
+            local_scopes: BTreeSet::from([Text::default()]),
+            objects: HashSet::default(),
+            short_values: HashMap::default(),
+        }
+    }
+
+    /// The module instance at `address`, if the configuration still calls it.
+    pub fn scope(&mut self, address: &str) -> Option<Rc<Scope<'a>>> {
+        if let Some(scope) = self.scopes.get(address) {
+            return Some(scope.clone());
+        }
+        let mut scope = self.scopes[""].clone();
+        let mut parts = segments(address).peekable();
+        while let (Some(_module), Some(name)) = (parts.next(), parts.next()) {
+            let key = parts.next_if(|part| matches!(part, Segment::Key(_)));
+            scope = self.child(&scope, name.text(), key)?;
+        }
+        Some(scope)
+    }
+
+    fn child(&mut self, parent: &Rc<Scope<'a>>, name: &str, key: Option<Segment>) -> Option<Rc<Scope<'a>>> {
+        let call = parent.module.module_calls.get(name)?;
+        let repeated = call.for_each_expression.or(call.count_expression).is_some();
+        let key = key.map_or(if repeated { "[*]" } else { "" }, Segment::text);
+        let address = Text::from(join(&parent.address, &format!("module.{name}{key}")));
+        let scope = Scope { address: address.clone(), module: &call.module, caller: Some((parent.clone(), call)) };
+        Some(self.scopes.entry(address).or_insert_with(|| Rc::new(scope)).clone())
+    }
+
+    fn parsed(&mut self, raw: Raw, read: fn(Value, &DigestKey) -> Syntax) -> Result<Rc<Syntax>, ReadError> {
+        if let Some(syntax) = self.syntax.get(&identity(raw)) {
+            return Ok(syntax.clone());
+        }
+        let syntax = Rc::new(read(self.values.parse(raw)?, self.values.key));
+        if raw.is_some() {
+            self.syntax.insert(identity(raw), syntax.clone());
+        }
+        Ok(syntax)
+    }
+
+    pub fn body(&mut self, raw: Raw, place: &Place<'a>) -> Result<Setting, ReadError> {
+        let syntax = self.parsed(raw, Syntax::body)?;
+        self.setting(&syntax, place)
+    }
+
+    pub fn expression(&mut self, raw: Raw, place: &Place<'a>) -> Result<Setting, ReadError> {
+        let syntax = self.parsed(raw, Syntax::new)?;
+        self.setting(&syntax, place)
+    }
+
+    fn setting(&mut self, syntax: &Syntax, place: &Place<'a>) -> Result<Setting, ReadError> {
+        self.values.budget.spend(1)?;
+        Ok(match syntax {
+            Syntax::Constant(value, digest) => {
+                self.remember(value, *digest);
+                Setting::Expression(Source([Term::Constant { via: Text::default(), value: *digest }].into()))
+            }
+            Syntax::References(references) => Setting::Expression(match &references[..] {
+                [only] => self.trace(place, only)?,
+                _ => {
+                    let mut terms = Vec::new();
+                    for reference in references {
+                        terms.extend_from_slice(&self.trace(place, reference)?.0);
+                    }
+                    self.source(terms)?
+                }
+            }),
+            Syntax::Block(fields) => {
+                let field = |(name, field): &(Text, Syntax)| Ok((name.clone(), self.setting(field, place)?));
+                Setting::Block(fields.iter().map(field).collect::<Result<_, ReadError>>()?)
+            }
+            Syntax::Blocks(blocks) => {
+                Setting::Blocks(blocks.iter().map(|block| self.setting(block, place)).collect::<Result<_, _>>()?)
+            }
+        })
+    }
+
+    fn source(&self, mut terms: Vec<Term>) -> Result<Source, ReadError> {
+        self.values.budget.spend(terms.len())?;
+        terms.sort();
+        terms.dedup();
+        Ok(Source(terms.into()))
+    }
+
+    /// The source of every variable of each module in `local_scopes`.
+    pub fn module_variables(&mut self) -> Result<BTreeMap<Text, Vec<(Text, Source)>>, ReadError> {
+        let mut modules = BTreeMap::new();
+        // An argument may read a local of the caller, which adds that module to the set.
+        while let Some(address) = self.local_scopes.pop_last() {
+            let Some(scope) = self.scope(&address).filter(|_| !modules.contains_key(&address)) else { continue };
+            let mut names: Vec<_> = scope.module.variables.keys().collect();
+            if scope.caller.is_none() {
+                names = self.variables.iter().map(|(name, _)| name).collect();
+            }
+            let place = Place::within(&scope);
+            let traced =
+                names.into_iter().map(|name| Ok((name.clone(), self.trace(&place, &format!("var.{name}").into())?)));
+            modules.insert(address, traced.collect::<Result<_, ReadError>>()?);
+        }
+        Ok(modules)
+    }
+
+    fn trace(&mut self, place: &Place<'a>, reference: &Text) -> Result<Source, ReadError> {
+        let key = place.key(reference);
+        if let Some(source) = self.traced.get(&key) {
+            return Ok(source.clone());
+        }
+        let mut search = Search::default();
+        self.follow(place, reference, &mut search)?;
+        // A module's argument may read that module's own outputs, so references can form a cycle.
+        let mut seen = HashSet::default();
+        while let Some((place, reference)) = search.pending.pop() {
+            self.values.budget.spend(1)?;
+            if seen.insert(place.key(&reference)) {
+                self.follow(&place, &reference, &mut search)?;
+            }
+        }
+        let source = self.source(search.terms)?;
+        self.traced.insert(key, source.clone());
+        Ok(source)
+    }
+
+    fn follow(&mut self, place: &Place<'a>, reference: &Text, search: &mut Search<'a>) -> Result<(), ReadError> {
+        let scope = &place.scope;
+        let mut parts = segments(reference).peekable();
+        let (head, name) = (parts.next().map_or("", Segment::text), parts.next().map_or("", Segment::text));
+        match head {
+            "var" => return self.variable(scope, name, parts.map(Segment::step).collect(), search),
+            "module" => {
+                let key = parts.next_if(|part| matches!(part, Segment::Key(_)));
+                let wanted = parts.next().map(Segment::step);
+                let Some(child) = self.child(scope, name, key) else {
+                    search.terms.push(Term::Other(reference.clone()));
+                    return Ok(());
+                };
+                let outputs = &child.module.outputs;
+                let named = if let Some(Step::Key(name)) = &wanted { outputs.get_key_value(name) } else { None };
+                for (output, config) in named.into_iter().chain(outputs.iter().take_while(|_| named.is_none())) {
+                    let via = format!("module.{name}.{output}").into();
+                    let syntax = self.parsed(config.expression, Syntax::new)?;
+                    self.enter(&syntax, &Place::within(&child), via, &[], search);
+                }
+            }
+            // `each.key` and `count.index` need no tracing: the instance's address fixes them.
+            "each" if name == "value" => {
+                let syntax = self.parsed(place.for_each, Syntax::new)?;
+                self.enter(&syntax, &Place::within(scope), "each.value".into(), &[], search);
+                if reference != "each.value" {
+                    search.terms.push(Term::Other(reference.clone()));
+                }
+            }
+            "local" => {
+                self.local_scopes.insert(scope.address.clone());
+                search.terms.push(Term::Local(scope.address.clone()));
+            }
+            "each" | "count" | "self" | "path" | "terraform" | "tofu" | "ephemeral" => {
+                search.terms.push(Term::Other(reference.clone()));
+            }
+            _ => {
+                let object = Text::from(join(&scope.address, reference));
+                self.objects.insert(object.clone());
+                search.terms.push(Term::Object(object));
+            }
+        }
+        Ok(())
+    }
+
+    fn variable(
+        &mut self,
+        scope: &Scope<'a>,
+        name: &str,
+        part: Path,
+        search: &mut Search<'a>,
+    ) -> Result<(), ReadError> {
+        let declared = scope.module.variables.get(name);
+        let Some((parent, call)) = &scope.caller else {
+            search.terms.push(match lookup(self.variables, name) {
+                Some(value) if !declared.is_some_and(|variable| variable.ephemeral) => {
+                    let value = self.digest_at(value, &part);
+                    Term::Variable { name: name.into(), part: show_path(&part).into(), value }
+                }
+                _ => Term::Other(format!("ephemeral.var.{name}").into()),
+            });
+            return Ok(());
+        };
+        let syntax = match call.expressions.get(name) {
+            Some(argument) => self.parsed(Some(argument), Syntax::new)?,
+            None => self.parsed(declared.and_then(|variable| variable.default), Syntax::constant)?,
+        };
+        let place = Place { scope: parent.clone(), for_each: call.for_each_expression };
+        self.enter(&syntax, &place, format!("var.{name}").into(), &part, search);
+        Ok(())
+    }
+
+    /// `part` narrows only a constant: an expression may reshape what it refers to.
+    fn enter(&mut self, syntax: &Syntax, place: &Place<'a>, via: Text, part: &[Step], search: &mut Search<'a>) {
+        match syntax {
+            Syntax::Constant(value, digest) => {
+                self.remember(value, *digest);
+                let value = if part.is_empty() { *digest } else { self.digest_at(value, part) };
+                search.terms.push(Term::Constant { via, value });
+            }
+            Syntax::References(references) => {
+                search.pending.extend(references.iter().map(|reference| (place.clone(), reference.clone())));
+            }
+            Syntax::Block(_) | Syntax::Blocks(_) => {}
+        }
+    }
+
+    fn digest_at(&mut self, value: &Value, part: &[Step]) -> Digest {
+        let value = value.at(part).unwrap_or(value);
+        let digest = self.values.key.value(value);
+        self.remember(value, digest);
+        digest
+    }
+
+    fn remember(&mut self, value: &Value, digest: Digest) {
+        let short = |value: &Value| matches!(value, Value::String(text) | Value::Number(text) if text.len() <= 256);
+        if short(value) || matches!(value.items(), [first] if short(first)) {
+            self.short_values.entry(digest).or_insert_with(|| value.clone());
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Explains a verdict or a plan to people and programs. Pure: no I/O, no async.
+
+pub mod changes;
+mod detail;
+pub mod markdown;
+mod text;
+pub mod values;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::parity::{self, BlindSpot, Comparison, DifferenceKind, Shown, Tolerated, Verdict};
+use crate::value::Value;
+
+/// The answer of a check, and of `planparity diff`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    /// The check's id. Null from `planparity diff`.
+    pub id: Option<Uuid>,
+    pub allowed: bool,
+    /// False in report mode, where the apply goes ahead whatever the verdict.
+    pub enforced: bool,
+    pub verdict: Verdict,
+    pub message: String,
+    /// What to do next, after a denial.
+    pub remedy: Option<String>,
+    /// One narrow rule that would settle the mismatch, as TOML.
+    pub suggested_rule: Option<String>,
+    /// The check's page.
+    pub url: Option<String>,
+    pub differences: Vec<Difference>,
+    pub tolerated: Vec<Tolerated>,
+    pub blind_spots: Vec<BlindSpot>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Difference {
+    pub address: String,
+    pub path: String,
+    pub kind: DifferenceKind,
+    #[schema(value_type = Value)]
+    pub approved: Box<RawValue>,
+    #[schema(value_type = Value)]
+    pub current: Box<RawValue>,
+    /// Each side on one line, with both ends of an edit and invisible characters spelled out.
+    pub approved_text: String,
+    pub current_text: String,
+    /// Where two long values differ. Lines start with `-` (approved), `+` (current) or a space.
+    pub detail: Vec<String>,
+    pub cause: Option<String>,
+}
+
+impl Report {
+    pub fn new(comparison: Comparison) -> Self {
+        let Comparison { verdict, differences, tolerated, blind_spots, .. } = comparison;
+        let message = match verdict {
+            Verdict::Errored => "Planning failed, so this plan is incomplete.".to_owned(),
+            Verdict::NoChanges => "The plan changes nothing.".to_owned(),
+            Verdict::Match => "The plan does what was approved.".to_owned(),
+            Verdict::Remainder => "The plan does the rest of what was approved. The other changes are done.".to_owned(),
+            _ => format!("The plan differs from the approved one in {}.", count(differences.len(), "place")),
+        };
+        let remedy = match verdict {
+            Verdict::Errored => Some("Fix the error that `plan` printed, and plan again."),
+            Verdict::Mismatch => Some("Remove the cause and plan again, or have the current plan reviewed."),
+            _ => None,
+        };
+        // A line diff costs more than the comparison, and nobody reads thousands.
+        let explain = |(index, difference)| Difference::new(difference, index < detail::MAX_EXPLAINED);
+        let differences = differences.into_iter().enumerate().map(explain).collect();
+        Self { remedy: remedy.map(str::to_owned), differences, tolerated, blind_spots, ..Self::plain(verdict, message) }
+    }
+
+    /// A verdict that no comparison explains.
+    pub fn plain(verdict: Verdict, message: String) -> Self {
+        Self {
+            id: None,
+            allowed: verdict.allows(),
+            enforced: true,
+            verdict,
+            message,
+            remedy: None,
+            suggested_rule: None,
+            url: None,
+            differences: Vec::new(),
+            tolerated: Vec::new(),
+            blind_spots: Vec::new(),
+        }
+    }
+
+    pub fn goes_ahead(&self) -> bool {
+        self.allowed || !self.enforced
+    }
+
+    pub fn outcome_word(&self) -> &'static str {
+        match (self.allowed, self.enforced) {
+            (true, _) => "Allowed",
+            (false, true) => "Denied",
+            (false, false) => "Would be denied, but this stack is in report mode",
+        }
+    }
+
+    /// The blind spots as one sentence.
+    pub fn blind_spots_line(&self) -> Option<String> {
+        let named: Vec<_> = self.blind_spots.iter().take(3).map(|spot| place(&spot.address, &spot.path)).collect();
+        let more = match self.blind_spots.len() - named.len() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        (!named.is_empty()).then(|| format!("{}{more}", named.join(", ")))
+    }
+}
+
+impl Difference {
+    fn new(found: parity::Difference, explain: bool) -> Self {
+        let values = found.values();
+        let secret = values[0] == values[1] && values[0].is_some_and(Value::has_secret);
+        let json = |shown: &Shown, value: Option<&Value>| match shown {
+            Shown::Note(note) => values::json(&Value::string(note)),
+            _ => values::json(value.unwrap_or(&Value::Null)),
+        };
+        let (current, current_text) = match secret {
+            true => (values::json(&Value::string(values::SECRET_CHANGED)), values::SECRET_CHANGED.to_owned()),
+            false => (json(&found.current, values[1]), side(&found.current)),
+        };
+        Self {
+            approved: json(&found.approved, values[0]),
+            approved_text: if secret { values::SECRET.to_owned() } else { side(&found.approved) },
+            current,
+            current_text,
+            detail: if explain { detail::of(&found) } else { Vec::new() },
+            address: found.address,
+            path: found.path,
+            kind: found.kind,
+            cause: found.cause,
+        }
+    }
+
+    pub fn place(&self) -> String {
+        place(&self.address, &self.path)
+    }
+}
+
+fn side(shown: &Shown) -> String {
+    match shown {
+        Shown::Nothing(note) => (*note).to_owned(),
+        Shown::Note(note) => values::printable(note).into_owned(),
+        Shown::Value(value) => values::brief(value.as_ref()),
+        Shown::Edit { from, to } if from == to && !to.as_ref().is_some_and(Value::has_secret) => {
+            format!("{} (unchanged)", values::brief(to.as_ref()))
+        }
+        Shown::Edit { from, to } => format!("{} -> {}", values::brief(from.as_ref()), values::brief(to.as_ref())),
+    }
+}
+
+/// An address and a path, safe to print.
+pub fn place(address: &str, path: &str) -> String {
+    let separator = if path.is_empty() { "" } else { ": " };
+    values::printable(&[address, separator, path].concat()).into_owned()
+}
+
+/// `1 place`, `2 places`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

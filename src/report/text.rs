@@ -1,0 +1,54 @@
+//! The report as plain text, complete without colour.
+
+use std::fmt::{Display, Formatter, Result};
+
+use super::values::printable;
+use super::{Difference, Report, count, place};
+
+const MAX_DIFFERENCES: usize = 50;
+const MAX_TOLERATED: usize = 10;
+
+impl Display for Difference {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        writeln!(out, "{} ({})", self.place(), self.kind.phrase())?;
+        writeln!(out, "    approved: {}\n    current:  {}", self.approved_text, self.current_text)?;
+        self.detail.iter().try_for_each(|line| writeln!(out, "    | {line}"))?;
+        self.cause.iter().try_for_each(|cause| writeln!(out, "    Likely cause: {}", printable(cause)))
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        writeln!(out, "{} ({}): {}", self.outcome_word(), self.verdict, printable(&self.message))?;
+        // The number keeps a line from starting with a user's text, which a CI runner might obey.
+        for (number, difference) in (1..).zip(self.differences.iter().take(MAX_DIFFERENCES)) {
+            write!(out, "\n{number}. {difference}")?;
+        }
+        left_out(out, self.differences.len(), MAX_DIFFERENCES)?;
+        if !self.tolerated.is_empty() {
+            writeln!(out, "\nTolerated {}:", count(self.tolerated.len(), "difference"))?;
+        }
+        for it in self.tolerated.iter().take(MAX_TOLERATED) {
+            writeln!(out, "  - {} ({}: {})", place(&it.address, &it.path), it.rule, printable(&it.reason))?;
+        }
+        left_out(out, self.tolerated.len(), MAX_TOLERATED)?;
+        if let Some(spots) = self.blind_spots_line() {
+            writeln!(out, "\nBlind spots, which no plan shows: {spots}")?;
+        }
+        if let Some(remedy) = &self.remedy {
+            writeln!(out, "\nNext: {}", printable(remedy))?;
+        }
+        if let Some(rule) = &self.suggested_rule {
+            writeln!(out, "If this difference is always harmless, this rule in the policy allows it:\n")?;
+            rule.lines().try_for_each(|line| writeln!(out, "    {}", printable(line)))?;
+        }
+        self.url.iter().try_for_each(|url| writeln!(out, "\nDetails: {}", printable(url)))
+    }
+}
+
+fn left_out(out: &mut Formatter, total: usize, shown: usize) -> Result {
+    match total.saturating_sub(shown) {
+        0 => Ok(()),
+        more => writeln!(out, "  ... and {more} more, which the JSON report lists."),
+    }
+}
