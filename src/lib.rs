@@ -1,5 +1,22 @@
+//! Makes sure that the Terraform or OpenTofu plan that gets applied is the one that was reviewed.
+//!
+//! The library serves the `planparity` binary and its tests, and is not a stable interface.
+//! `docs/architecture.md` shows how the modules depend on each other.
+
+pub mod cli;
+pub mod client;
+pub mod error;
+pub mod gate;
+pub mod github;
+pub mod http;
+pub mod jobs;
 pub mod parity;
 pub mod plan;
+pub mod policy;
 pub mod report;
 pub mod rules;
+pub mod server;
+pub mod store;
 pub mod value;
+pub mod vault;
+pub mod web;

@@ -11,6 +11,7 @@ mod read;
 mod secrets;
 mod state;
 pub mod stored;
+pub mod unpack;
 
 use std::collections::BTreeMap;
 
@@ -111,6 +112,11 @@ impl Plan {
 
     fn find(&self, key: (&str, Kind, &str)) -> Option<&Effect> {
         self.effects.binary_search_by(|effect| effect.key().cmp(&key)).ok().map(|at| &self.effects[at])
+    }
+
+    /// Whether work on it takes long enough to hold up others.
+    pub fn is_large(&self) -> bool {
+        self.effects.len() > 50
     }
 
     /// Whether some effect has this address.

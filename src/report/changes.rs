@@ -104,15 +104,18 @@ impl Change {
         }
     }
 
-    /// As lines of a `diff` block, where the first column sets the colour.
-    pub fn diff(&self) -> String {
+    /// As a line of a `diff` block, where the first column sets the colour.
+    pub fn heading(&self) -> String {
         let sign = match self.action.as_str() {
             _ if self.destroys => '-',
             "create" => '+',
             _ => '!',
         };
-        let heading = format!("{sign} {}: {}", clip(&self.address, 300), clip(&self.action, 300));
-        std::iter::once(&heading).chain(&self.lines).flat_map(|line| [line, "\n"]).collect()
+        format!("{sign} {}: {}\n", clip(&self.address, 300), clip(&self.action, 300))
+    }
+
+    pub fn attribute_lines(&self) -> String {
+        self.lines.iter().flat_map(|line| [line, "\n"]).collect()
     }
 }
 

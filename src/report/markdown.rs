@@ -29,7 +29,9 @@ pub fn cell(text: &str) -> String {
 
 /// A fenced block. Its lines must be printable already.
 pub fn block(language: &str, lines: &str) -> String {
-    let fence = longer_than_any_run(lines, 3);
+    // A fence must outgrow every run of backticks, and long ones would break the size limit.
+    let lines = lines.replace(&"`".repeat(8), "```````'");
+    let fence = longer_than_any_run(&lines, 3);
     format!("{fence}{language}\n{}\n{fence}\n", lines.trim_end_matches('\n'))
 }
 

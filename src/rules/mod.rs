@@ -67,11 +67,7 @@ impl Rule {
     pub fn validate(&self) -> Result<(), &'static str> {
         use Equivalence::{Caller, DefaultTags, Identity, Ignore, LocalPath, Role, StateOnly, Target};
         let all_under = |prefix: &str| {
-            self.types.is_empty()
-                && self.addresses.iter().all(|address| match address {
-                    Glob::Exactly(text) => text.starts_with(prefix),
-                    Glob::Like(pattern) => pattern.to_string().starts_with(prefix),
-                })
+            self.types.is_empty() && self.addresses.iter().all(|address| address.text().starts_with(prefix))
         };
         Err(match self.equivalence {
             _ if self.types.is_empty() && self.addresses.is_empty() => "name a `type` or an `address`",

@@ -25,6 +25,18 @@ impl Glob {
             Self::Like(pattern) => pattern.matches(text),
         }
     }
+
+    /// For names on GitHub, where letter case doesn't count.
+    pub fn matches_any_case(&self, text: &str) -> bool {
+        Self::from(self.text().to_lowercase()).matches(&text.to_lowercase())
+    }
+
+    pub fn text(&self) -> String {
+        match self {
+            Self::Exactly(exact) => exact.clone(),
+            Self::Like(pattern) => pattern.to_string(),
+        }
+    }
 }
 
 /// `spec[*].replicas`, or `metadata[0].annotations["example.com/rev"]`.

@@ -1,0 +1,58 @@
+//! `planparity diff`: the service's reader, comparison and report, on two files.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::args::Diff;
+use crate::client::input::read_file;
+use crate::parity::{self, Approved};
+use crate::plan::unpack::unpack;
+use crate::plan::{self, Reading};
+use crate::policy::{Policy, PolicyFile};
+use crate::report::Report;
+use crate::rules::{Rules, Subject};
+use crate::value::DigestKey;
+
+const MAX_BYTES: usize = 2 << 30;
+
+pub fn run(args: &Diff) -> anyhow::Result<ExitCode> {
+    ensure!(
+        args.approved != args.current || args.approved != Path::new("-"),
+        "Only one plan can come from standard input."
+    );
+    let key = DigestKey::new(&crate::vault::random());
+    let (approved, current) = std::thread::scope(|scope| {
+        let current = scope.spawn(|| read(&args.current, &key));
+        // The built-in rules are parsed on first use, and both readers would wait for that.
+        scope.spawn(|| Rules::built_in().about(Subject::untyped("")));
+        (read(&args.approved, &key), current.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let (approved, current, rules) = (approved?, current?, rules(args)?);
+    let errored =
+        "Planning failed, so this plan is incomplete and can't be the approved one. Fix the error, and plan again.";
+    ensure!(!approved.plan.errored, "{}: {errored}", args.approved.display());
+    let baseline = [Approved { commits: &args.commits, ..Approved::pending(&approved.plan) }];
+    let comparison = parity::compare(&baseline, (&current).into(), &rules, &key);
+    let suggested_rule = parity::suggest_rule(&comparison.differences, &baseline, (&current).into(), &rules, &key);
+    let report = Report { suggested_rule, ..Report::new(comparison) };
+    super::print_report(&report, args.format)?;
+    let status = super::status(report.allowed);
+    // The process ends here, and the system frees its memory faster.
+    std::mem::forget((approved, current, report));
+    Ok(status)
+}
+
+fn read(file: &Path, key: &DigestKey) -> anyhow::Result<Reading> {
+    let name = || file.display().to_string();
+    let bytes = unpack(read_file(file)?, MAX_BYTES, |_| true).with_context(name)?;
+    plan::read(bytes.into(), key).with_context(name)
+}
+
+fn rules(args: &Diff) -> anyhow::Result<Rules> {
+    let Some(file) = &args.policy else { return Ok(Rules::default()) };
+    let own = PolicyFile::parse(&encoding_rs::UTF_8.decode(&read_file(file)?).0);
+    let own = own.map_err(|problem| anyhow!("{} is invalid: {problem}", file.display()))?;
+    Ok(Policy::resolve(&PolicyFile::default(), &own, &args.repo, &args.stack).rules)
+}

@@ -1,0 +1,202 @@
+//! Where a commit stands: on the deploy branch, about to be merged, or neither.
+
+use super::Gate;
+use super::access::{Caller, bind_branch_run, bind_pull_run, forbidden};
+use super::history::History;
+use super::origins::patience;
+use super::pulls::{by_stack, current_plan};
+use super::upload::require_full_sha;
+use crate::error::{Code, Error, Result};
+use crate::policy::Author;
+use crate::store::commits::Branch;
+use crate::store::facts::{self, Candidate, Facts};
+use crate::store::plans;
+use crate::store::pulls::PullKey;
+use crate::store::repositories::{self, Repository};
+
+/// A stack and commit that the caller has been found to speak for.
+pub struct Question<'a> {
+    pub(super) caller: &'a Caller,
+    pub(super) repository: &'a Repository,
+    pub(super) stack: &'a str,
+    pub(super) commit: &'a str,
+    pub(super) branch: String,
+    /// The caller is a run for a pull request or the merge queue, and speaks for nothing merged.
+    unmerged_only: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    /// There is no App, and so no history.
+    Unlinked,
+    OnBranch,
+    BeforeMerge,
+    /// Why no plan can apply to it.
+    Elsewhere(&'static str),
+}
+
+impl Gate {
+    pub async fn question<'a>(
+        &self,
+        caller: &'a Caller,
+        repository: &'a Repository,
+        stack: &'a str,
+        commit: &'a str,
+    ) -> Result<Question<'a>> {
+        let branch = self.deploy_branch(repository, stack);
+        let mut unmerged_only = false;
+        if let Some(remote) = self.remote(repository)? {
+            require_full_sha(commit)?;
+            if let Caller::Actions(claims) = caller {
+                let early = self.policy(repository, stack, &repository.policy).0.apply_before_merge;
+                unmerged_only =
+                    early && (claims.pull().is_some() || claims.event_name == "merge_group" && claims.sha == commit);
+                match claims.pull() {
+                    _ if !unmerged_only => bind_branch_run(claims, &branch, commit)?,
+                    Some(pull) => _ = bind_pull_run(claims, &remote, pull, commit).await?,
+                    None => {}
+                }
+            }
+        }
+        Ok(Question { caller, repository, stack, commit, branch, unmerged_only })
+    }
+
+    /// What is known without asking GitHub, taking `sha` as the commit on the branch.
+    pub(super) async fn facts(&self, question: &Question<'_>, sha: &str) -> Result<Facts> {
+        let Question { repository, stack, commit, .. } = *question;
+        let db = &mut *self.store.db().await?;
+        for _ in 0..2 {
+            let found = match self.app() {
+                Some(_) => {
+                    facts::on_branch(
+                        db,
+                        Branch { repository: repository.id, name: &question.branch },
+                        stack,
+                        sha,
+                        commit,
+                    )
+                    .await?
+                }
+                None => facts::by_commit(db, repository.id, stack, commit).await?,
+            };
+            match found {
+                Some(facts) => return Ok(facts),
+                None => repositories::touch_stack(db, repository.id, stack).await?,
+            };
+        }
+        Err(Error::internal("a stack vanished"))
+    }
+
+    /// Asks GitHub only for what is not known yet. Fails with a 503 until it is.
+    pub(super) async fn situation(&self, question: &Question<'_>) -> Result<(Place, Facts)> {
+        let mut facts = self.facts(question, question.commit).await?;
+        let Some(remote) = self.remote(question.repository)? else { return Ok((Place::Unlinked, facts)) };
+        let history = self.history(question.repository, &remote, &question.branch);
+        if facts.position.is_none() {
+            let turn = self.turn(question.repository.id, "(anchor)").await;
+            let anchor = history.anchor(question.commit).await?;
+            drop(turn);
+            if anchor.is_none_or(|anchor| anchor.sha != question.commit) {
+                return self.off_branch(question, history, facts).await;
+            }
+            facts = self.facts(question, question.commit).await?;
+        }
+        if question.unmerged_only {
+            return Err(forbidden("This commit is merged already, so only a run on the deploy branch may check it."));
+        }
+        Ok((Place::OnBranch, self.resolved(question, history, question.commit, facts).await?))
+    }
+
+    async fn resolved(
+        &self,
+        question: &Question<'_>,
+        history: History<'_>,
+        sha: &str,
+        mut facts: Facts,
+    ) -> Result<Facts> {
+        // Freezing a pull request can reveal an older base, and with it more commits to resolve.
+        for _ in 0..3 {
+            let (Some(_), Some(floor), Some(position)) = (facts.unresolved, facts.floor, facts.position) else { break };
+            let turn = self.turn(question.repository.id, "(history)").await;
+            let waiting = history.resolve(floor, position).await?;
+            drop(turn);
+            facts = self.facts(question, sha).await?;
+            if waiting.is_some() {
+                break;
+            }
+        }
+        match facts.unresolved {
+            None if facts.position.is_some() => Ok(facts),
+            pushed_at => {
+                let error = Code::NotKnownYet
+                    .because("GitHub has not yet tied each new commit to its pull request. Try again.");
+                Err(pushed_at
+                    .map_or(error.clone(), |at| error.retry_after(patience(at, self.options.direct_push_delay))))
+            }
+        }
+    }
+
+    async fn off_branch(&self, question: &Question<'_>, history: History<'_>, facts: Facts) -> Result<(Place, Facts)> {
+        let Question { repository, stack, commit, .. } = *question;
+        let tip =
+            history.tip().await?.filter(|_| self.policy(repository, stack, &repository.policy).0.apply_before_merge);
+        let Some(tip) = tip else { return Ok((Place::Elsewhere("is not on the stack's deploy branch"), facts)) };
+        let ahead = history.remote.compare(&tip.sha, commit).await?.filter(|it| it.merge_base_commit.sha == tip.sha);
+        let Some(ahead) = ahead else {
+            return Ok((Place::Elsewhere("doesn't contain the tip of the deploy branch"), facts));
+        };
+
+        // A queue commit holds every pull request ahead of it in the queue.
+        let queue = history.remote.queue().await?;
+        let mut pulls: Vec<_> = if queue.iter().any(|(sha, _)| sha == commit) {
+            ahead.commits.iter().filter_map(|it| queue.iter().find(|(sha, _)| *sha == it.sha)).map(|it| it.1).collect()
+        } else {
+            let pulls = history.remote.pulls_with(commit).await?.into_iter();
+            let mut open =
+                pulls.filter(|it| it.state == "open" && it.head.sha == commit && it.base.branch == question.branch);
+            open.next().map(|pull| pull.number).into_iter().collect()
+        };
+        pulls.dedup();
+        if pulls.is_empty() {
+            return Ok((Place::Elsewhere("is neither in the merge queue nor the head of an open pull request"), facts));
+        }
+        let mut unmerged = Vec::new();
+        for number in &pulls {
+            self.refresh_pull(repository, history.remote, *number).await?;
+            let (key, db) = (PullKey { repository: repository.id, number: *number }, &mut *self.store.db().await?);
+            unmerged.push((key.get(db).await?.unwrap_or_default(), plans::of_pull(db, key).await?));
+        }
+        let mut facts = self.resolved(question, history, &tip.sha, self.facts(question, &tip.sha).await?).await?;
+        for (position, (pull, plans)) in (tip.position + 1..).zip(unmerged) {
+            let author = Some(Author { login: pull.author.clone(), sole_pusher: pull.sole_pusher });
+            (facts.pull, facts.author) = (Some(pull.number), author.clone());
+            let current = by_stack(&plans).get(stack).and_then(|uploads| current_plan(&pull, uploads));
+            let Some(plan) =
+                current.filter(|plan| plan.spent_at.is_none() && pull.open && pull.base_branch == question.branch)
+            else {
+                continue;
+            };
+            let base = match &plan.base {
+                Some(base) => history.find(base).await?,
+                None => None,
+            };
+            facts.candidates.push(Candidate {
+                id: plan.id,
+                pull: plan.pull,
+                commit: plan.commit.clone(),
+                approved: plan.approved,
+                empty: plan.summary.is_empty(),
+                blind: plan.blind,
+                notes: plan.notes.clone(),
+                uploaded_at: plan.uploaded_at,
+                allowed_commit: plan.allowed_commit.clone(),
+                position,
+                merge_commit: None,
+                base_position: base.map(|base| base.position),
+                author,
+                policy_before: None,
+            });
+        }
+        Ok((Place::BeforeMerge, Facts { policy: None, superseded: false, ..facts }))
+    }
+}

@@ -1,0 +1,227 @@
+//! The routes that plan and apply jobs call.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use super::Shared;
+use super::extract::{CommitId, Json, Label, Number, Path, PullPath, Query, RepositoryPath, default_stack};
+use crate::error::{Code, Result};
+use crate::gate::access::{Caller, Scope};
+use crate::gate::compute;
+use crate::report::changes::Summary;
+use crate::report::{Report, values};
+use crate::store::checks::{CheckRow, Outcome};
+
+const MAX_WAIT: u64 = 60;
+
+/// The output of `terraform show -json PLANFILE`: plain, gzip or zstd, under any content type.
+#[derive(Serialize, ToSchema)]
+pub struct PlanJson {
+    pub format_version: String,
+    #[schema(value_type = Object)]
+    pub planned_values: (),
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct UploadQuery {
+    /// One root module with one state. The default is `default`.
+    #[serde(default = "default_stack")]
+    stack: Label,
+    #[param(minimum = 1, value_type = u32)]
+    pr: Number,
+    /// The pull request's head.
+    commit: CommitId,
+    /// The commit of the base branch that the plan was made on.
+    base: Option<CommitId>,
+    /// The variables that the apply job may ask for, separated by commas.
+    #[serde(default)]
+    export: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Uploaded {
+    pub id: Uuid,
+    pub fingerprint: String,
+    pub summary: Summary,
+    /// It came after the merge, so it changes nothing.
+    pub late: bool,
+    pub url: String,
+}
+
+/// Upload a pull request's plan
+#[utoipa::path(post, path = "/v1/repos/{owner}/{repo}/plans", tag = "CI", params(RepositoryPath, UploadQuery),
+    request_body = PlanJson, responses((status = 201, description = "Stored. A repeat gives the same id.", body = Uploaded)))]
+pub async fn upload(
+    State(service): State<Shared>,
+    caller: Caller,
+    Path(path): Path<RepositoryPath>,
+    Query(query): Query<UploadQuery>,
+    body: Body,
+) -> Result<(StatusCode, axum::Json<Uploaded>)> {
+    let gate = &service.gate;
+    let repository = gate.enter(&caller, Scope::Upload, &path.name()).await?;
+    let target =
+        gate.target(&caller, &repository, query.pr.get(), &query.commit, query.base.map(|base| base.0)).await?;
+    let (reading, _share) = service.bodies.plan(body, &gate.vault.digests).await?;
+    let export: Vec<_> = query.export.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+    let plan = gate.upload(target, &query.stack, &export, reading).await?;
+    let url = format!("{}/plans/{}", gate.options.public_url, plan.id);
+    Ok((
+        StatusCode::CREATED,
+        axum::Json(Uploaded {
+            id: plan.id,
+            fingerprint: plan.fingerprint,
+            summary: plan.summary,
+            late: plan.late,
+            url,
+        }),
+    ))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expectation {
+    /// The pull request's head.
+    commit: CommitId,
+    stacks: Vec<Label>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Expected {
+    stacks: Vec<String>,
+}
+
+/// Name the stacks that a pull request's check run must wait for
+#[utoipa::path(post, path = "/v1/repos/{owner}/{repo}/pulls/{number}/expected", tag = "CI", params(RepositoryPath, PullPath),
+    request_body = Expectation, responses((status = 200, description = "All that are expected for the commit.", body = Expected)))]
+pub async fn expect(
+    State(service): State<Shared>,
+    caller: Caller,
+    Path(path): Path<RepositoryPath>,
+    Path(pull): Path<PullPath>,
+    Json(expectation): Json<Expectation>,
+) -> Result<axum::Json<Expected>> {
+    let repository = service.gate.enter(&caller, Scope::Upload, &path.name()).await?;
+    let target = service.gate.target(&caller, &repository, pull.number.get(), &expectation.commit, None).await?;
+    let stacks: Vec<_> = expectation.stacks.into_iter().map(|stack| stack.0).collect();
+    Ok(axum::Json(Expected { stacks: service.gate.expect(target, &stacks).await? }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct CheckQuery {
+    #[serde(default = "default_stack")]
+    stack: Label,
+    /// The commit that the job checked out.
+    commit: CommitId,
+    /// Seconds to wait for an answer that is not known yet, or for a denial to be approved.
+    #[serde(default)]
+    #[param(maximum = 60)]
+    wait: u64,
+}
+
+/// Ask whether a plan may be applied
+#[utoipa::path(post, path = "/v1/repos/{owner}/{repo}/checks", tag = "CI", params(RepositoryPath, CheckQuery), request_body = PlanJson,
+    responses(
+        (status = 200, description = "The apply may go ahead.", content((Report = "application/json"), (String = "text/plain"))),
+        (status = 409, description = "Denied.", content((Report = "application/json"), (String = "text/plain")))))]
+pub async fn check(
+    State(service): State<Shared>,
+    caller: Caller,
+    Path(path): Path<RepositoryPath>,
+    Query(query): Query<CheckQuery>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    if query.wait > MAX_WAIT {
+        return Err(Code::InvalidRequest.because(format!("`wait` is at most {MAX_WAIT}. To wait longer, ask again.")));
+    }
+    let gate = &service.gate;
+    let repository = gate.enter(&caller, Scope::Check, &path.name()).await?;
+    let question = gate.question(&caller, &repository, &query.stack, &query.commit).await?;
+    let (reading, _share) = service.bodies.plan(body, &gate.vault.digests).await?;
+    let report = gate.check(&question, &reading, Duration::from_secs(query.wait), service.stop.cancelled()).await?;
+    service.metrics.count_check(&report);
+    if reading.plan.effects.len() + reading.state.objects.len() > 500 {
+        // Freeing a large plan takes milliseconds, which the caller need not wait for.
+        tokio::task::spawn_blocking(move || drop(reading));
+    }
+    let status = if report.goes_ahead() { StatusCode::OK } else { StatusCode::CONFLICT };
+    Ok((status, negotiated(&headers, &report)).into_response())
+}
+
+/// The report as JSON or, for `Accept: text/plain`, as `planparity diff` prints it.
+pub fn negotiated(headers: &HeaderMap, report: &Report) -> Response {
+    let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    compute(report.differences.len() + report.blind_spots.len() > 2000, || match accepted.starts_with("text/plain") {
+        true => report.to_string().into_response(),
+        false => axum::Json(report).into_response(),
+    })
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OutcomeReport {
+    status: Outcome,
+}
+
+/// Say how the apply of an allowed check ended
+#[utoipa::path(post, path = "/v1/checks/{id}/outcome", tag = "CI", params(("id" = Uuid, Path)), request_body = OutcomeReport,
+    responses((status = 200, description = "Recorded.", body = CheckRow)))]
+pub async fn outcome(
+    State(service): State<Shared>,
+    caller: Caller,
+    Path(id): Path<Uuid>,
+    Json(report): Json<OutcomeReport>,
+) -> Result<axum::Json<CheckRow>> {
+    service.gate.report_outcome(&caller, id, report.status).await.map(axum::Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ApprovedQuery {
+    #[serde(default = "default_stack")]
+    stack: Label,
+    commit: CommitId,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ApprovedValues {
+    pub plan: Uuid,
+    /// Those that the upload named in `export`.
+    #[schema(value_type = Object)]
+    pub variables: BTreeMap<String, Box<RawValue>>,
+    /// Those that are known and hold no secret.
+    #[schema(value_type = Object)]
+    pub outputs: BTreeMap<String, Box<RawValue>>,
+}
+
+/// Get values of the newest approved plan that was merged up to a commit
+#[utoipa::path(get, path = "/v1/repos/{owner}/{repo}/approved", tag = "CI", params(RepositoryPath, ApprovedQuery),
+    responses((status = 200, description = "The values.", body = ApprovedValues)))]
+pub async fn approved(
+    State(service): State<Shared>,
+    caller: Caller,
+    Path(path): Path<RepositoryPath>,
+    Query(query): Query<ApprovedQuery>,
+) -> Result<axum::Json<ApprovedValues>> {
+    let repository = service.gate.enter(&caller, Scope::Check, &path.name()).await?;
+    let question = service.gate.question(&caller, &repository, &query.stack, &query.commit).await?;
+    let (plan, exports) = service.gate.approved_values(&question).await?;
+    let [variables, outputs] = [exports.variables, exports.outputs]
+        .map(|named| named.iter().map(|(name, value)| (name.to_string(), values::json(value))).collect());
+    Ok(axum::Json(ApprovedValues { plan, variables, outputs }))
+}

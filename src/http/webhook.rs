@@ -1,0 +1,47 @@
+//! Receives GitHub's deliveries.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+
+use super::Shared;
+use crate::error::{Code, Result};
+use crate::gate::compute;
+use crate::github::webhook::{Cue, is_signed};
+use crate::store::deliveries::{self, Delivery};
+use crate::store::jobs::Batch;
+
+/// Receive a webhook from GitHub
+#[utoipa::path(post, path = "/webhooks/github", tag = "GitHub", security(()), request_body(content = Object),
+    params(("X-Hub-Signature-256" = String, Header), ("X-GitHub-Event" = String, Header), ("X-GitHub-Delivery" = String, Header)),
+    responses((status = 202, description = "Stored.")))]
+pub async fn receive(State(service): State<Shared>, headers: HeaderMap, body: Body) -> Result<StatusCode> {
+    let gate = &service.gate;
+    let header =
+        |name| headers.get(name).and_then(|value| value.to_str().ok()).filter(|value| (1..200).contains(&value.len()));
+    let unsigned = || {
+        Code::BadSignature
+            .because("X-Hub-Signature-256 is missing or wrong. Give the App and the service the same webhook secret.")
+    };
+    let signature = header("x-hub-signature-256").ok_or_else(unsigned)?;
+    gate.load_app().await?;
+    let app = gate.app().ok_or_else(unsigned)?;
+    let (body, _share) = service.bodies.webhook(body).await?;
+    let cue = compute(body.len() > 1 << 18, || {
+        is_signed(&app.credentials.webhook_secret, signature, &body).then(|| Cue::decode(&body))
+    });
+    let (Some(cue), Some(event), Some(guid)) =
+        (cue.ok_or_else(unsigned)?, header("x-github-event"), header("x-github-delivery"))
+    else {
+        return Err(
+            Code::InvalidRequest.because("A delivery needs X-GitHub-Event, X-GitHub-Delivery and a JSON object.")
+        );
+    };
+    let delivery =
+        Delivery { guid, event, cue: &cue, review: cue.submitted_review(), jobs: Batch::now(cue.jobs(event)) };
+    deliveries::record(&mut *gate.store.db().await?, &delivery).await?;
+    if !delivery.jobs.jobs.is_empty() {
+        gate.new_jobs.notify_one();
+    }
+    Ok(StatusCode::ACCEPTED)
+}

@@ -1,0 +1,121 @@
+//! Background work: each replica's workers take jobs from the shared queue.
+
+mod comment;
+mod publish;
+mod upkeep;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::error::{Code, Error, Result};
+use crate::gate::Gate;
+use crate::store::jobs::{self, Batch, Claim, Job};
+
+const WORKERS: usize = 4;
+/// How soon a worker notices a job that another replica enqueued and did not take.
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    pub reconcile: Duration,
+    pub retention: Duration,
+    /// How long a job of a dead replica stays taken.
+    pub lease: Duration,
+}
+
+/// Returns once `stop` is cancelled and the running jobs have ended.
+pub async fn run(gate: Arc<Gate>, schedule: Schedule, stop: CancellationToken) {
+    let workers = (0..WORKERS).map(|_| {
+        let (gate, stop) = (gate.clone(), stop.clone());
+        tokio::spawn(async move {
+            while !stop.is_cancelled() {
+                let idle = work_once(&gate, schedule).await.unwrap_or(POLL);
+                tokio::select! {
+                    () = tokio::time::sleep(idle) => {}
+                    () = gate.new_jobs.notified() => {}
+                    () = stop.cancelled() => {}
+                }
+            }
+        })
+    });
+    futures_util::future::join_all(workers).await;
+}
+
+/// Enqueues the periodic jobs, each of which then schedules its own next run.
+pub async fn start(gate: &Gate) -> Result<()> {
+    Ok(Batch::now([Job::Reconcile, Job::Retention]).enqueue(&mut *gate.store.db().await?).await?)
+}
+
+/// Runs one job, if one is due. Returns how long to rest.
+async fn work_once(gate: &Arc<Gate>, schedule: Schedule) -> Result<Duration> {
+    let mut db = gate.store.db().await?;
+    let Some(claim) = jobs::claim(&mut db, schedule.lease).await? else {
+        return Ok(jobs::next_due(&mut db).await?.unwrap_or(POLL).clamp(Duration::from_millis(5), POLL));
+    };
+    drop(db);
+    // There may be more, for another worker.
+    gate.new_jobs.notify_one();
+    // In a task of its own, so that a panic fails the job and not the worker.
+    let (own, job) = (gate.clone(), claim.job.clone());
+    let mut task =
+        tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move { perform(&own, job, schedule).await }));
+    let result = tokio::select! {
+        ended = &mut task => ended.map_err(Error::internal).flatten(),
+        () = keep_lease(gate, &claim, schedule.lease) => return Ok(Duration::ZERO),
+    };
+    let db = &mut *gate.store.db().await?;
+    match result {
+        Ok(again) => claim.finish(db, again).await?,
+        Err(error) if error.code == Code::NotKnownYet => claim.finish(db, Some(Duration::from_secs(5))).await?,
+        Err(error) => {
+            tracing::warn!(job = claim.key, attempts = claim.attempts + 1, %error, "a job failed");
+            let backoff = Duration::from_secs(1 << claim.attempts.min(10));
+            claim.fail(db, &error.message, backoff.max(error.retry_after.unwrap_or_default())).await?;
+        }
+    }
+    Ok(Duration::ZERO)
+}
+
+/// Returns when the lease can't be shown to hold, and the job must stop before another worker starts it.
+async fn keep_lease(gate: &Gate, claim: &Claim, lease: Duration) {
+    loop {
+        tokio::time::sleep(lease / 4).await;
+        let renew = async { claim.renew(&mut *gate.store.db().await?, lease).await };
+        if !matches!(tokio::time::timeout(lease / 4, renew).await, Ok(Ok(true))) {
+            return;
+        }
+    }
+}
+
+/// Returns when to run the job again, if ever.
+async fn perform(gate: &Gate, job: Job, schedule: Schedule) -> Result<Option<Duration>> {
+    let at = match &job {
+        Job::Reconcile => return upkeep::reconcile(gate).await.map(|()| Some(schedule.reconcile)),
+        Job::Retention => {
+            return upkeep::retention(gate, schedule.retention).await.map(|()| Some(Duration::from_hours(1)));
+        }
+        Job::Pull(at, _) | Job::Rewrite(at, _) | Job::Branch(at, _) | Job::Queue(at) | Job::Repository(at) => *at,
+    };
+    gate.load_app().await?;
+    let Some(mut repository) = gate.installed_repository(at, matches!(job, Job::Repository(_))).await? else {
+        return Ok(None);
+    };
+    // A push to the default branch may have changed the policy file.
+    if matches!(&job, Job::Branch(_, name) if *name == repository.default_branch) {
+        repository = gate.installed_repository(at, true).await?.unwrap_or(repository);
+    }
+    let Some(remote) = gate.remote(&repository)? else { return Ok(None) };
+    match job {
+        Job::Pull(_, number) => publish::pull(gate, &repository, &remote, number).await?,
+        Job::Rewrite(_, number) => upkeep::rewrite(gate, &repository, at, number).await?,
+        Job::Queue(_) => upkeep::queue(gate, &repository, &remote, at).await?,
+        Job::Repository(_) => upkeep::repository(gate, &repository, &remote).await?,
+        Job::Branch(_, name) if gate.deploy_branches(&repository).await?.contains(&name) => {
+            return gate.history(&repository, &remote, &name).prepare().await;
+        }
+        Job::Branch(..) | Job::Reconcile | Job::Retention => {}
+    }
+    Ok(None)
+}

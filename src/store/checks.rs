@@ -1,0 +1,209 @@
+//! Checks, with their verdicts and outcomes.
+
+use serde::{Deserialize, Serialize};
+use sqlx::types::Json;
+use sqlx::{FromRow, query, query_as, query_scalar};
+use time::OffsetDateTime;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::approvals::Approval;
+use super::jobs::{Batch, enqueue_from};
+use super::plans::described;
+use super::pulls::PullKey;
+use super::{Db, Result};
+use crate::parity::Verdict;
+use crate::policy::Quorum;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Applied,
+    Failed,
+}
+
+#[derive(Clone, Debug, FromRow, Serialize, ToSchema)]
+#[schema(as = Check)]
+pub struct CheckRow {
+    pub id: Uuid,
+    pub repository: String,
+    pub stack: String,
+    pub commit: String,
+    #[serde(rename = "pr")]
+    pub pull: Option<i64>,
+    #[sqlx(json)]
+    pub verdict: Verdict,
+    pub allowed: bool,
+    pub enforced: bool,
+    /// The plans that it answered to.
+    pub plans: Vec<Uuid>,
+    /// The approved denial that it answered to.
+    pub approved_check: Option<Uuid>,
+    pub asked_by: String,
+    #[serde(with = "time::serde::rfc3339")]
+    pub asked_at: OffsetDateTime,
+    #[sqlx(json(nullable))]
+    pub outcome: Option<Outcome>,
+    #[sqlx(json)]
+    pub approvals: Vec<Approval>,
+    /// When this denial had all the approvals that it needs.
+    #[serde(with = "time::serde::rfc3339::option")]
+    pub approved_at: Option<OffsetDateTime>,
+    #[serde(skip)]
+    #[sqlx(json(nullable))]
+    pub quorum: Option<Quorum>,
+    #[serde(skip)]
+    pub repository_id: i64,
+    #[serde(skip)]
+    pub stack_id: i64,
+}
+
+impl CheckRow {
+    pub fn awaits_approval(&self) -> bool {
+        self.quorum.is_some() && self.approved_at.is_none()
+    }
+
+    /// The verdict and what came of it, in a few words.
+    pub fn story(&self) -> String {
+        let verdict = self.verdict;
+        match (self.outcome, self.allowed, self.enforced) {
+            (None, true, _) => format!("allowed ({verdict})"),
+            (None, false, false) => format!("would be denied ({verdict}), not enforced"),
+            (None, false, true) if self.approved_at.is_some() => format!("denied ({verdict}), then approved"),
+            (None, false, true) => format!("denied ({verdict})"),
+            (Some(Outcome::Applied), ..) => format!("applied ({verdict})"),
+            (Some(Outcome::Failed), ..) => format!("apply failed ({verdict})"),
+        }
+    }
+}
+
+macro_rules! select {
+    ($rest:literal) => {
+        described!(
+            "checks",
+            "id, commit, pull, to_jsonb(verdict) AS verdict, allowed, enforced, plans, approved_check, asked_by, asked_at,
+             to_jsonb(outcome) AS outcome, approved_at, quorum, repository_id, stack_id",
+            $rest
+        )
+    };
+}
+
+pub(super) const SELECT: &str = select!("");
+
+pub async fn get(db: &mut Db, id: Uuid) -> Result<Option<CheckRow>> {
+    query_as(select!("WHERE id = $1")).bind(id).fetch_optional(db).await
+}
+
+pub async fn report(db: &mut Db, id: Uuid) -> Result<Vec<u8>> {
+    query_scalar("SELECT report FROM checks WHERE id = $1").bind(id).fetch_one(db).await
+}
+
+/// The latest checks of a pull request's commits and of its plans, oldest first.
+pub async fn of_pull(db: &mut Db, pull: PullKey) -> Result<Vec<CheckRow>> {
+    let sql = select!(
+        "WHERE id = ANY (ARRAY(SELECT id FROM checks WHERE pull = $2 AND repository_id = $1 ORDER BY id DESC LIMIT 1000)
+             || ARRAY(SELECT last_check FROM plans WHERE pull = $2 AND repository_id = $1))
+         ORDER BY id"
+    );
+    query_as(sql).bind(pull.repository).bind(pull.number).fetch_all(db).await
+}
+
+/// A denial with this digest that can still be approved, if a retry would only repeat it.
+pub async fn open_denial(db: &mut Db, digest: &[u8]) -> Result<Option<Uuid>> {
+    let sql = "SELECT id FROM checks t WHERE digest = $1 AND approved_at IS NULL AND asked_at > now() - interval '24 hours' LIMIT 1";
+    query_scalar(sql).bind(digest).fetch_optional(db).await
+}
+
+#[derive(Default)]
+pub struct NewCheck<'a> {
+    pub id: Uuid,
+    pub repository_id: i64,
+    pub stack_id: i64,
+    /// The stack's version that the verdict was reached on.
+    pub version: i64,
+    pub commit: &'a str,
+    pub pull: Option<i64>,
+    pub verdict: String,
+    pub allowed: bool,
+    pub enforced: bool,
+    pub report: Vec<u8>,
+    pub asked_by: &'a str,
+    pub digest: Option<&'a [u8]>,
+    pub quorum: Option<&'a Quorum>,
+    pub approved_check: Option<Uuid>,
+    /// The plans that it answered to.
+    pub plans: &'a [Uuid],
+    /// Whether those plans now count as allowed.
+    pub allows_plans: bool,
+    pub spends: &'a [Uuid],
+    /// Whether the commit now counts as allowed, and whether every origin up to it is known.
+    pub advances: bool,
+    pub settles: bool,
+    pub jobs: Batch,
+}
+
+/// Records a check with all that follows from it. False, with nothing written, if the stack has
+/// moved on since the verdict was reached: this is what serializes a stack's checks.
+pub async fn record(db: &mut Db, check: &NewCheck<'_>) -> Result<bool> {
+    let sql = concat!(
+        "WITH stack AS (
+             UPDATE stacks SET version = version + 1,
+                 last_allowed = CASE WHEN $21 THEN $8 ELSE last_allowed END, settled = CASE WHEN $22 THEN $8 ELSE settled END
+             WHERE id = $6 AND version = $7 RETURNING id),
+         commit AS (INSERT INTO allowed_commits SELECT id, $8 FROM stack WHERE $21 ON CONFLICT DO NOTHING),
+         touched AS (
+             UPDATE plans SET last_check = CASE WHEN plans.id = ANY ($18) THEN $4 ELSE last_check END,
+                 allowed_commit = coalesce(allowed_commit, CASE WHEN $19 AND plans.id = ANY ($18) THEN $8 END),
+                 spent_at = coalesce(spent_at, CASE WHEN plans.id = ANY ($20) THEN now() END)
+             FROM stack WHERE plans.id = ANY ($18 || $20)),
+         audited AS (
+             INSERT INTO audit (id, actor, action, repository_id, stack_id, pull, commit, verdict, subject)
+             SELECT $4, $14, CASE WHEN $11 THEN 'check.allowed' WHEN $12 THEN 'check.denied' ELSE 'check.reported' END,
+                 $5, id, $9, $8, $10, $4 FROM stack),
+         queued AS (",
+        enqueue_from!("stack"),
+        ")
+         INSERT INTO checks (id, repository_id, stack_id, commit, pull, verdict, allowed, enforced, report, asked_by,
+             digest, quorum, approved_check, plans)
+         SELECT $4, $5, id, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18 FROM stack"
+    );
+    let record = check.jobs.bind(query(sql)).bind(check.id).bind(check.repository_id).bind(check.stack_id);
+    let record =
+        record.bind(check.version).bind(check.commit).bind(check.pull).bind(&check.verdict).bind(check.allowed);
+    let record = record.bind(check.enforced).bind(&check.report).bind(check.asked_by).bind(check.digest);
+    let record =
+        record.bind(check.quorum.map(Json)).bind(check.approved_check).bind(check.plans).bind(check.allows_plans);
+    Ok(record.bind(check.spends).bind(check.advances).bind(check.settles).execute(db).await?.rows_affected() > 0)
+}
+
+/// Counts one denial for each of these addresses and paths.
+pub async fn count_causes(db: &mut Db, stack: i64, causes: Vec<(String, String)>) -> Result<()> {
+    let (addresses, paths): (Vec<_>, Vec<_>) = causes.into_iter().unzip();
+    let sql = "INSERT INTO denial_causes SELECT DISTINCT current_date, $1, *, 1 FROM unnest($2::text[], $3::text[])
+               ON CONFLICT (day, stack_id, address, path) DO UPDATE SET denials = denial_causes.denials + 1";
+    query(sql).bind(stack).bind(addresses).bind(paths).execute(db).await.map(drop)
+}
+
+pub async fn approve(db: &mut Db, id: Uuid) -> Result<()> {
+    query("UPDATE checks SET approved_at = coalesce(approved_at, now()) WHERE id = $1")
+        .bind(id)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// An apply that succeeded spends what authorized it. Returns the pull requests of those plans.
+pub async fn save_outcome(db: &mut Db, check: &CheckRow, outcome: Outcome) -> Result<Vec<i64>> {
+    let sql = "WITH saved AS (UPDATE checks SET outcome = $2 WHERE id = $1),
+                    denial AS (UPDATE checks SET spent = true WHERE id = $4 AND $2 = 'applied')
+               UPDATE plans SET spent_at = coalesce(spent_at, CASE WHEN $2 = 'applied' AND allowed_commit IS NOT NULL THEN now() END)
+               WHERE id = ANY ($3) RETURNING pull";
+    query_scalar(sql)
+        .bind(check.id)
+        .bind(outcome.to_string())
+        .bind(&check.plans)
+        .bind(check.approved_check)
+        .fetch_all(db)
+        .await
+}

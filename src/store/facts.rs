@@ -1,0 +1,140 @@
+//! Everything that a check's verdict depends on, read in one statement so that it is consistent.
+
+use serde::Deserialize;
+use sqlx::query_scalar;
+use sqlx::types::Json;
+use time::OffsetDateTime;
+use uuid::Uuid;
+
+use super::commits::Branch;
+use super::{Db, Result};
+use crate::policy::Author;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    pub stack_id: i64,
+    pub version: i64,
+    pub rewritten: bool,
+    pub superseded: bool,
+    /// `None` if the commit is not known to be on the branch.
+    pub position: Option<i64>,
+    pub pull: Option<i64>,
+    pub author: Option<Author>,
+    /// The policy file as it stood before this commit was merged.
+    pub policy: Option<String>,
+    /// The origins of the commits after this position must be known.
+    pub floor: Option<i64>,
+    /// The youngest of those commits whose origin is not.
+    #[serde(with = "time::serde::rfc3339::option")]
+    pub unresolved: Option<OffsetDateTime>,
+    /// The latest direct push that touched Terraform source.
+    pub direct_push: Option<(i64, String)>,
+    /// Unspent plans that were merged up to this commit, oldest first.
+    pub candidates: Vec<Candidate>,
+    /// The latest denial of this commit that was approved in the past 24 hours.
+    pub approved_check: Option<Uuid>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Candidate {
+    pub id: Uuid,
+    pub pull: i64,
+    pub commit: String,
+    pub approved: bool,
+    pub empty: bool,
+    pub blind: bool,
+    pub notes: Vec<String>,
+    #[serde(with = "time::serde::rfc3339")]
+    pub uploaded_at: OffsetDateTime,
+    pub allowed_commit: Option<String>,
+    #[serde(default)]
+    pub position: i64,
+    pub merge_commit: Option<String>,
+    pub base_position: Option<i64>,
+    pub author: Option<Author>,
+    /// The policy from before its pull request, if that changed the policy file.
+    pub policy_before: Option<String>,
+}
+
+macro_rules! approved_check {
+    ($commit:literal) => {
+        concat!(
+            "(SELECT id FROM checks WHERE stack_id = s.id AND commit = ",
+            $commit,
+            " AND approved_at > now() - interval '24 hours' AND NOT spent ORDER BY approved_at DESC LIMIT 1)"
+        )
+    };
+}
+
+/// `asked` is the commit of the check. It differs from `sha`, the branch's tip, only before a merge.
+/// `None` means that the stack is new.
+pub async fn on_branch(db: &mut Db, branch: Branch<'_>, stack: &str, sha: &str, asked: &str) -> Result<Option<Facts>> {
+    let sql = concat!(
+        "SELECT json_build_object(
+             'stack_id', s.id, 'version', s.version, 'rewritten', s.rewritten,
+             'position', here.position, 'pull', here.pull, 'policy', coalesce(u.frozen_policy, here.policy),
+             'author', CASE WHEN coalesce(u.author, here.author) IS NOT NULL THEN json_build_object(
+                 'login', coalesce(u.author, here.author), 'sole_pusher', coalesce(u.sole_pusher, false)) END,
+             'candidates', coalesce(merged.plans, '[]'), 'floor', floor.position,
+             'unresolved', (
+                 SELECT max(c.pushed_at) FROM commits c
+                 WHERE c.repository_id = $1 AND c.branch = $2 AND c.position > floor.position AND c.position <= here.position
+                     AND NOT c.direct AND (SELECT frozen_at FROM pulls WHERE repository_id = $1 AND number = c.pull) IS NULL),
+             'superseded', EXISTS (
+                 SELECT FROM commits c WHERE c.repository_id = $1 AND c.branch = $2 AND c.position > here.position
+                     AND (SELECT true FROM allowed_commits WHERE stack_id = s.id AND commit = c.sha)),
+             'direct_push', (
+                 SELECT json_build_array(position, sha) FROM commits
+                 WHERE repository_id = $1 AND branch = $2 AND direct AND touches_source AND position <= here.position
+                 ORDER BY position DESC LIMIT 1),
+             'approved_check', ",
+        approved_check!("$5"),
+        ")
+         FROM stacks s
+         LEFT JOIN commits here ON here.repository_id = $1 AND here.branch = $2 AND here.sha = $4
+         LEFT JOIN LATERAL (SELECT * FROM pulls WHERE repository_id = $1 AND number = here.pull LIMIT 1) u ON true,
+         LATERAL (
+             SELECT json_agg(it ORDER BY it.position) AS plans, min(it.base_position) AS earliest_base FROM (
+                 SELECT p.id, p.pull, p.commit, p.approved, p.empty, p.blind, p.notes, p.uploaded_at, p.allowed_commit,
+                     m.position, m.sha AS merge_commit, pu.author, pu.policy_before,
+                     (SELECT position FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = p.anchor) AS base_position
+                 FROM plans p,
+                 LATERAL (SELECT position, sha FROM commits WHERE repository_id = $1 AND branch = $2 AND pull = p.pull
+                          ORDER BY position DESC LIMIT 1) m,
+                 LATERAL (SELECT json_build_object('login', author, 'sole_pusher', sole_pusher) AS author,
+                              CASE WHEN changes_policy THEN frozen_policy END AS policy_before
+                          FROM pulls WHERE repository_id = $1 AND number = p.pull LIMIT 1) pu
+                 WHERE p.stack_id = s.id AND p.merged AND p.spent_at IS NULL AND m.position <= here.position
+                 OFFSET 0) it) merged,
+         LATERAL (
+             SELECT least(here.position - 1, merged.earliest_base, coalesce(
+                 (SELECT position FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = s.settled),
+                 (SELECT min((SELECT position FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = p.anchor))
+                  FROM plans p WHERE p.stack_id = s.id))) AS position
+             OFFSET 0) floor
+         WHERE s.repository_id = $1 AND s.name = $3"
+    );
+    let facts = query_scalar(sql).bind(branch.repository).bind(branch.name).bind(stack).bind(sha).bind(asked);
+    Ok(facts.fetch_optional(db).await?.map(|Json(facts)| facts))
+}
+
+/// Without GitHub there is no history: a commit answers to the latest plan that was uploaded for it.
+pub async fn by_commit(db: &mut Db, repository: i64, stack: &str, commit: &str) -> Result<Option<Facts>> {
+    let sql = concat!(
+        "SELECT json_build_object(
+             'stack_id', s.id, 'version', s.version, 'pull', p.pull,
+             'superseded', s.last_allowed IS DISTINCT FROM $3
+                 AND EXISTS (SELECT FROM allowed_commits WHERE stack_id = s.id AND commit = $3),
+             'candidates', CASE WHEN p.id IS NOT NULL AND p.spent_at IS NULL THEN json_build_array(p) ELSE '[]' END,
+             'approved_check', ",
+        approved_check!("$3"),
+        ")
+         FROM stacks s LEFT JOIN LATERAL (
+             SELECT id, pull, commit, approved, empty, blind, notes, uploaded_at, allowed_commit, spent_at FROM plans
+             WHERE stack_id = s.id AND commit = $3 ORDER BY id DESC LIMIT 1) p ON true
+         WHERE s.repository_id = $1 AND s.name = $2"
+    );
+    let facts = query_scalar(sql).bind(repository).bind(stack).bind(commit);
+    Ok(facts.fetch_optional(db).await?.map(|Json(facts)| facts))
+}

@@ -1,0 +1,66 @@
+//! All the SQL. Functions take a connection, so the caller decides on the transaction.
+
+pub mod approvals;
+pub mod audit;
+pub mod checks;
+pub mod commits;
+pub mod credentials;
+pub mod deliveries;
+pub mod facts;
+pub mod jobs;
+pub mod lists;
+pub mod plans;
+pub mod pulls;
+pub mod repositories;
+pub mod retention;
+pub mod signals;
+
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{Connection, PgConnection, PgPool};
+
+pub static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
+
+pub type Db = PgConnection;
+pub type Result<T> = sqlx::Result<T>;
+
+#[derive(Clone)]
+pub struct Store(PgPool);
+
+impl Store {
+    /// Connects and migrates. Replicas that start together take turns.
+    pub async fn open(options: PgConnectOptions, connections: u32) -> anyhow::Result<Self> {
+        let mut first = PgConnection::connect_with(&options).await?;
+        MIGRATOR.run(&mut first).await?;
+        first.close().await?;
+        // The limits end what a vanished replica left behind, so that its locks don't stay.
+        let session = "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s'; SET jit = off";
+        let pool = PgPoolOptions::new()
+            .max_connections(connections)
+            .acquire_timeout(Duration::from_secs(5))
+            .test_before_acquire(false)
+            .before_acquire(|db, used| {
+                Box::pin(async move { Ok(used.idle_for.as_millis() < 500 || db.ping().await.is_ok()) })
+            })
+            .after_connect(move |db, _| Box::pin(async move { sqlx::raw_sql(session).execute(db).await.map(drop) }));
+        Ok(Self(pool.connect_lazy_with(options)))
+    }
+
+    pub async fn db(&self) -> Result<sqlx::pool::PoolConnection<sqlx::Postgres>> {
+        self.0.acquire().await
+    }
+
+    pub async fn begin(&self) -> Result<sqlx::PgTransaction<'static>> {
+        self.0.begin().await
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        self.db().await?.ping().await
+    }
+}
+
+/// Postgres text can't hold a NUL.
+pub fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
