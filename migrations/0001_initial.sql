@@ -33,8 +33,8 @@ CREATE TABLE stacks (
     last_allowed text,
     -- The last allowed commit up to which every commit's origin was known.
     settled text,
-    -- A force-push removed an allowed commit.
-    rewritten boolean NOT NULL DEFAULT false,
+    -- An allowed commit that left the branch. The stack is stopped unless it has come back.
+    removed text,
     UNIQUE (repository_id, name)
 ) WITH (fillfactor = 70);
 
@@ -63,7 +63,6 @@ CREATE TABLE commits (
     UNIQUE (repository_id, branch, sha)
 );
 CREATE INDEX commits_by_pull ON commits (repository_id, branch, pull, position) WHERE pull IS NOT NULL;
-CREATE INDEX commits_unreviewed ON commits (repository_id, branch, position) WHERE direct AND touches_source;
 
 CREATE TABLE pulls (
     repository_id bigint NOT NULL REFERENCES repositories,
@@ -83,6 +82,9 @@ CREATE TABLE pulls (
     changes_policy boolean NOT NULL DEFAULT false,
     policy_problem text,
     sole_pusher boolean NOT NULL DEFAULT false,
+    merge_commit text,
+    -- It changed Terraform source, and nobody approved it.
+    unreviewed_source boolean NOT NULL DEFAULT false,
     frozen_at timestamptz,
     frozen_policy text,
     expected_commit text,
@@ -91,6 +93,7 @@ CREATE TABLE pulls (
     comment_digest text,
     PRIMARY KEY (repository_id, number)
 );
+CREATE INDEX pulls_by_merge_commit ON pulls (repository_id, merge_commit) WHERE merge_commit IS NOT NULL;
 
 -- The commit that each review was first seen on. GitHub may move it later.
 CREATE TABLE reviews (

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
 
 use crate::rules::{Glob, Rule, Rules, one_or_many};
 
 pub const FILE: &str = ".github/planparity.toml";
 const MAX_FILE_BYTES: usize = 256 << 10;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     #[default]
@@ -133,6 +134,28 @@ impl Policy {
             apply_before_merge: setting!(all, apply_before_merge).unwrap_or(false),
             rules: Rules { own: rules.cloned().collect() },
         }
+    }
+
+    /// The stricter of two policies, in all that a check uses.
+    pub fn tightened_by(mut self, other: &Self) -> Self {
+        self.mode = self.mode.min(other.mode);
+        self.rules.own.retain(|rule| other.rules.own.contains(rule));
+        self.emergency_approvers.retain(|name| other.emergency_approvers.contains(name));
+        self.by_author
+            .retain(|author, count| *count > self.required_approvals || other.by_author.get(author) == Some(count));
+        self.required_approvals = self.required_approvals.max(other.required_approvals);
+        self.extra_approvals_to_destroy = self.extra_approvals_to_destroy.max(other.extra_approvals_to_destroy);
+        self.max_age = self.max_age.into_iter().chain(other.max_age).min();
+        if !other.approvers.is_empty() {
+            self.approvers.clone_from(&other.approvers);
+        }
+        self
+    }
+
+    /// Says so if a plan from this time is too old.
+    pub fn expiry(&self, uploaded_at: OffsetDateTime) -> Option<String> {
+        let age = self.max_age.filter(|age| OffsetDateTime::now_utc() - uploaded_at > *age)?;
+        Some(format!("It is older than the {} hours that the policy allows.", age.as_secs() / 3600))
     }
 
     /// Whether this author needs fewer approvals than others, which holds only for their own pushes.

@@ -48,6 +48,11 @@ pub enum Command {
     #[command(after_help = "Examples:\n  planparity approved --stack prod\n  \
         planparity approved --tfvars > approved.auto.tfvars.json\n  IMAGE=$(planparity approved image_url)")]
     Approved(Approved),
+    /// Succeed if the service is ready, for a container's health check
+    Ready {
+        #[arg(long, env = "PLANPARITY_URL", default_value = "http://127.0.0.1:8080")]
+        url: url::Url,
+    },
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  planparity completions bash > /etc/bash_completion.d/planparity")]
     Completions { shell: clap_complete::Shell },

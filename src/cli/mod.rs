@@ -46,6 +46,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve { config } => {
             tokio::runtime::Runtime::new()?.block_on(server::run(Settings::load(config.as_deref())?))?
         }
+        Command::Ready { url } => _ = client()?.block_on(reqwest::get(url.join("readyz")?))?.error_for_status()?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "planparity", &mut script);

@@ -57,7 +57,6 @@ impl<'a> Assessor<'a> {
                         .push(format!("{login} requested changes. They must approve, or the review be dismissed."));
                 }
                 Stance::RequestsChanges => {}
-                _ if required == 0 => {}
                 Stance::Dismissed => found.notes.push(format!("The review by {login} was dismissed.")),
                 Stance::AfterMerge => found.notes.push(ignored("it came after the merge")),
                 Stance::Approves(approvals) => match self.approval(login, approvals, current, uploads, policy).await? {
@@ -66,7 +65,7 @@ impl<'a> Assessor<'a> {
                 },
             }
         }
-        if let Some(at) = self.pull.merged_at.filter(|_| required == 0 && !blocked) {
+        if let Some(at) = self.pull.merged_at.filter(|_| required == 0 && !blocked && found.approvals.is_empty()) {
             let approver = self.pull.merged_by.as_ref().map_or(self.pull.author(), |user| &user.login).to_owned();
             found.approvals.push(Approval { kind: ApprovalKind::Merge, approver, reason: None, at });
         }
@@ -79,8 +78,24 @@ impl<'a> Assessor<'a> {
             }
             found.notes.push(format!("It has {} of {}.", found.approvals.len(), count(required, "required approval")));
         }
-        found.approved = lacking == 0 && !blocked;
+        let stale =
+            policy.expiry(current.uploaded_at).or((!current.kept).then(|| "Its contents were removed.".to_owned()));
+        found.approved = lacking == 0 && !blocked && stale.is_none();
+        found.notes.extend(stale.map(|why| format!("{why} Run the plan job again.")));
         Ok(found)
+    }
+
+    /// Whether any writer but the author stands by an approval, of whatever commit or plan.
+    pub async fn has_any_approval(&mut self) -> Result<bool> {
+        for Opinion { login, stance } in self.opinions {
+            if matches!(stance, Stance::Approves(_))
+                && !login.eq_ignore_ascii_case(self.pull.author())
+                && self.can_write(login).await?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn author(&mut self, policy: &Policy) -> Result<Author> {
@@ -141,7 +156,7 @@ impl<'a> Assessor<'a> {
     async fn carry(&mut self, seen: &PlanRow, current: &PlanRow) -> Result<Result<ApprovalKind, &'static str>> {
         Ok(if seen.base_branch != current.base_branch {
             Err("it was for another base branch")
-        } else if !self.gate.is_match(seen.id, &*self.gate.plan(current.id).await?).await? {
+        } else if !current.kept || !self.gate.is_match(seen.id, &*self.gate.plan(current.id).await?).await? {
             Err("reviewed before this plan was posted, and the plan has changed since")
         } else if seen.commit == current.commit || !current.blind || self.same_diff(seen, current).await? {
             Ok(ApprovalKind::Carried)

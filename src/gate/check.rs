@@ -11,6 +11,7 @@ use super::situation::{Place, Question};
 use super::verdict::Case;
 use crate::error::{Code, Error, Result};
 use crate::plan::{Exports, Reading, stored};
+use crate::policy::{Mode, Policy};
 use crate::report::Report;
 use crate::store::commits::Branch;
 use crate::store::facts::Facts;
@@ -66,17 +67,28 @@ impl Gate {
                 ),
                 known => known?,
             };
-            // No pull request gains from its own change to the policy, even when its apply is a later one's.
-            let pending = facts.candidates.iter().filter(|plan| !plan.empty && plan.allowed_commit.is_none());
-            let own = pending.filter_map(|plan| plan.policy_before.as_ref()).next();
-            let (policy, problem) =
-                self.policy(repository, stack, own.or(facts.policy.as_ref()).unwrap_or(&repository.policy));
-            let baseline = Baseline::new(&facts.candidates, commit, &policy);
+            let (policy, problem) = self.policy_of_check(question, &facts);
+            let baseline = Baseline::new(&facts, commit, &policy);
             let case = Case { gate: self, question, reading, place, facts: &facts, policy: &policy, baseline };
             if let Some(report) = case.record(case.decide(problem).await?).await? {
                 return Ok(report);
             }
         }
+    }
+
+    /// The policy from before the commit was merged, and the sentence that denies if it is invalid.
+    fn policy_of_check(&self, question: &Question, facts: &Facts) -> (Policy, Option<String>) {
+        let (repository, read) =
+            (question.repository, |text: &str| self.policy(question.repository, question.stack, text));
+        let (mut policy, problem) = read(facts.policy.as_ref().unwrap_or(&repository.policy));
+        // Or an old job from the days of report mode could apply anything.
+        if policy.mode == Mode::Report {
+            policy.mode = read(&repository.policy).0.mode;
+        }
+        // No pull request gains from its own change to the policy, even when its apply is a later one's.
+        let pending = facts.candidates.iter().filter(|plan| !plan.empty && plan.allowed_commit.is_none());
+        let earlier = pending.filter_map(|plan| plan.policy_before.as_deref());
+        (earlier.fold(policy, |policy, text| policy.tightened_by(&read(text).0)), problem)
     }
 
     /// The exported values of the newest approved plan that was merged up to a commit, and its id.

@@ -63,7 +63,7 @@ impl History<'_> {
         Ok(tx.commit().await?)
     }
 
-    pub(super) async fn fetch(self, sha: &str) -> Result<model::Commit> {
+    async fn fetch(self, sha: &str) -> Result<model::Commit> {
         let missing =
             || Code::GithubUnavailable.because(format!("GitHub doesn't show commit {sha} yet. Try again shortly."));
         self.remote.commit(sha).await?.ok_or_else(missing)

@@ -1,5 +1,6 @@
 //! Ties each commit of a deploy branch to its pull request, or finds that it was pushed directly.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use time::OffsetDateTime;
@@ -10,9 +11,6 @@ use crate::error::{Code, Result};
 use crate::github::model::{File, Pull};
 use crate::store::commits::Commit;
 use crate::store::signals::{self, Signal};
-
-const SOURCE_ENDINGS: [&str; 9] =
-    [".tf", ".tf.json", ".tofu", ".tofu.json", ".tfvars", ".tfvars.json", ".hcl", ".tftpl", ".tpl"];
 
 /// How long to wait before asking again. The waits grow so that five retries outlast the delay.
 pub fn patience(pushed_at: OffsetDateTime, direct_push_delay: Duration) -> Duration {
@@ -28,12 +26,17 @@ impl History<'_> {
     /// Finds the origins of the commits in a range of positions, and freezes their pull requests.
     /// Returns when the youngest commit that is still unknown was pushed.
     pub(super) async fn resolve(self, after: i64, through: i64) -> Result<Option<OffsetDateTime>> {
-        self.tie(self.unresolved(after, through).await?).await?;
-        let mut pulls: Vec<_> =
-            self.unresolved(after, through).await?.iter().filter_map(|commit| commit.pull).collect();
-        pulls.dedup();
-        for pull in pulls {
+        let mut pulls = self.tie(self.unresolved(after, through).await?).await?;
+        pulls.extend(self.unresolved(after, through).await?.iter().filter_map(|commit| commit.pull));
+        for pull in pulls.into_iter().collect::<BTreeSet<_>>() {
             match self.gate.refresh_pull(self.repository, self.remote, pull).await {
+                Err(error) if error.code == Code::NotFound => {
+                    self.remote.verify_name().await?;
+                    let orphans = self.branch.untie(&mut *self.gate.store.db().await?, pull).await?;
+                    for commit in orphans {
+                        self.mark_direct(&commit).await?;
+                    }
+                }
                 Err(error) if error.code != Code::NotKnownYet => return Err(error),
                 _ => {}
             }
@@ -56,8 +59,9 @@ impl History<'_> {
         pull.merged_at.is_some() && pull.base.branch == self.branch.name && repository == self.repository.github_id
     }
 
-    async fn tie(self, commits: Vec<Commit>) -> Result<()> {
-        let mut recent = None;
+    /// Returns the pull requests that it found. One commit may close several, if one contains another.
+    async fn tie(self, commits: Vec<Commit>) -> Result<Vec<i64>> {
+        let (mut recent, mut found) = (None, Vec::new());
         for commit in commits.into_iter().filter(|commit| commit.pull.is_none()) {
             let is_its_merge = |pull: &&Pull| pull.merge_commit() == Some(&commit.sha) && self.is_merged_here(pull);
             let mut pulls = self.remote.pulls_with(&commit.sha).await?;
@@ -66,27 +70,27 @@ impl History<'_> {
             if pulls.is_empty() && recent.is_none() {
                 recent = Some(self.remote.recent_pulls().await?);
             }
-            let merge = pulls.iter().chain(recent.iter().flatten()).find(is_its_merge);
-            if let Some(pull) = merge.or(pulls.iter().min_by_key(|pull| pull.merged_at)) {
+            let merges: Vec<_> = pulls.iter().chain(recent.iter().flatten()).filter(is_its_merge).collect();
+            found.extend(merges.iter().map(|pull| pull.number));
+            if let Some(pull) = merges.first().copied().or(pulls.iter().min_by_key(|pull| pull.merged_at)) {
                 self.branch.tie(&mut *self.gate.store.db().await?, &commit.sha, pull.number).await?;
             } else if OffsetDateTime::now_utc() - commit.pushed_at >= self.gate.options.direct_push_delay {
                 self.mark_direct(&commit).await?;
             }
         }
-        Ok(())
+        Ok(found)
     }
 
     async fn mark_direct(self, commit: &Commit) -> Result<()> {
-        let details = self.fetch(&commit.sha).await?;
-        let is_source = |name: &String| SOURCE_ENDINGS.iter().any(|ending| name.ends_with(ending));
+        let details = self.remote.commit(&commit.sha).await?;
         // The files of a merge commit may be relative to its other parent.
-        let incomplete = commit.is_merge || details.files.len() >= File::LISTED;
-        let touches_source = incomplete || details.files.iter().flat_map(File::names).any(is_source);
+        let files = details.as_ref().map(|it| &it.files).filter(|files| !commit.is_merge && files.len() < File::LISTED);
+        let touches_source = files.is_none_or(|files| files.iter().any(File::is_terraform_source));
         let policy = match self.branch.name == self.repository.default_branch {
             true => self.policy_before(commit).await?,
             false => self.default_policy_at(commit.pushed_at).await?,
         };
-        let author = details.author.map(|author| author.login).filter(|login| !login.is_empty());
+        let author = details.and_then(|it| Some(it.author?.login)).filter(|login| !login.is_empty());
         let mut tx = self.gate.store.begin().await?;
         self.branch.mark_direct(&mut tx, &commit.sha, author.as_deref(), touches_source, &policy).await?;
         signals::send(&mut tx, Signal::Repository(self.repository.id)).await?;

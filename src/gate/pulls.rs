@@ -10,7 +10,8 @@ use super::assess::{Assessment, Assessor};
 use super::repositories::policy_at;
 use super::reviews::opinions;
 use crate::error::{Code, Result};
-use crate::github::{Remote, model};
+use crate::github::Remote;
+use crate::github::model::{self, File};
 use crate::policy;
 use crate::store::Db;
 use crate::store::approvals::{self, ApprovalKind};
@@ -57,6 +58,7 @@ impl Seen {
             head: pull.head.sha.clone(),
             base_branch: pull.base.branch.clone(),
             merged_at: pull.merged_at,
+            merge_commit: pull.merge_commit().map(str::to_owned),
             ..Pull::default()
         }
     }
@@ -88,7 +90,11 @@ impl Gate {
             (Some(seen.at), Some(row.head.clone()), Some(pull.updated_at));
         (row.changes_policy, row.policy_problem) = (known.changes_policy, known.policy_problem);
         if known.assessed_head != row.assessed_head || known.base_branch != row.base_branch || row.merged_at.is_some() {
-            row.changes_policy = remote.pull_changes(key.number, policy::FILE).await?;
+            let files = remote.pull_files(key.number).await?;
+            row.changes_policy =
+                files.as_ref().is_none_or(|files| files.iter().flat_map(File::names).any(|it| it == policy::FILE));
+            row.unreviewed_source =
+                row.merged_at.is_some() && files.is_none_or(|files| files.iter().any(File::is_terraform_source));
             let proposed = if row.changes_policy { policy_at(remote, &row.head).await? } else { String::new() };
             row.policy_problem = self.policy_file(&proposed).as_ref().as_ref().err().cloned();
         }
@@ -100,7 +106,11 @@ impl Gate {
             _ => repository.policy.clone(),
         };
         let all = plans::of_pull(&mut *self.store.db().await?, key).await?;
-        let reviews = if all.is_empty() { Vec::new() } else { self.reviews(remote, key.number).await? };
+        let reviews = if all.is_empty() && !row.unreviewed_source {
+            Vec::new()
+        } else {
+            self.reviews(remote, key.number).await?
+        };
         let opinions = opinions(&reviews, pull.merged_at);
         let (mut assessor, mut assessed) = (Assessor::new(self, remote, pull, &opinions), Vec::new());
         for (stack, uploads) in by_stack(&all) {
@@ -113,6 +123,10 @@ impl Gate {
             assessed.push((current, assessment));
         }
         row.sole_pusher = assessor.sole_pusher == Some(true);
+        if row.unreviewed_source {
+            let has_approved_plan = assessed.iter().any(|(plan, assessment)| assessment.approved || plan.approved);
+            row.unreviewed_source = !has_approved_plan && !assessor.has_any_approval().await?;
+        }
 
         let mut tx = self.store.begin().await?;
         let stored = seen.save(&mut tx, key).await?;

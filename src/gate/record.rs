@@ -10,6 +10,7 @@ use crate::parity::Verdict;
 use crate::policy::Mode;
 use crate::report::Report;
 use crate::report::values::{clip, printable};
+use crate::store::approvals::ADMIN;
 use crate::store::checks::{self, NewCheck};
 use crate::store::plans;
 use crate::value::without_keys;
@@ -47,10 +48,13 @@ impl Case<'_> {
         } else {
             spends.clear();
         }
-        let authors: Vec<_> =
-            facts.author.iter().chain(unapproved().filter_map(|plan| plan.author.as_ref())).cloned().collect();
+        let authors: Vec<_> = facts.author.iter().chain(baseline.unapproved_authors()).cloned().collect();
         let destroys = self.reading.plan.effects.iter().any(|effect| effect.destroys_resource());
-        let quorum = digest.map(|_| self.policy.quorum(&authors, destroys));
+        let mut quorum = digest.map(|_| self.policy.quorum(&authors, destroys));
+        // Off the branch nothing says who wrote the code, so an ordinary approver might be its author.
+        if let (Some(quorum), Place::Elsewhere(_)) = (&mut quorum, self.place) {
+            quorum.approvers = vec![ADMIN.to_owned()];
+        }
         let id = Uuid::now_v7();
         let check = NewCheck {
             id,

@@ -1,5 +1,7 @@
 //! Where a commit stands: on the deploy branch, about to be merged, or neither.
 
+use time::OffsetDateTime;
+
 use super::Gate;
 use super::access::{Caller, bind_branch_run, bind_pull_run, forbidden};
 use super::history::History;
@@ -7,6 +9,7 @@ use super::origins::patience;
 use super::pulls::{by_stack, current_plan};
 use super::upload::require_full_sha;
 use crate::error::{Code, Error, Result};
+use crate::github::model::Pull;
 use crate::policy::Author;
 use crate::store::commits::Branch;
 use crate::store::facts::{self, Candidate, Facts};
@@ -92,8 +95,12 @@ impl Gate {
         let mut facts = self.facts(question, question.commit).await?;
         let Some(remote) = self.remote(question.repository)? else { return Ok((Place::Unlinked, facts)) };
         let history = self.history(question.repository, &remote, &question.branch);
-        if facts.position.is_none() {
+        if facts.position.is_none() || facts.removed.is_some() {
             let turn = self.turn(question.repository.id, "(anchor)").await;
+            // What looked like a force-push may have been a stale answer from GitHub.
+            if let Some(removed) = &facts.removed {
+                history.anchor(removed).await?;
+            }
             let anchor = history.anchor(question.commit).await?;
             drop(turn);
             if anchor.is_none_or(|anchor| anchor.sha != question.commit) {
@@ -136,8 +143,28 @@ impl Gate {
         }
     }
 
+    /// Whether the commit is known to have been pushed, and the branch just doesn't show it yet.
+    async fn branch_lags(&self, question: &Question<'_>, history: History<'_>) -> Result<bool> {
+        let Some(tip) = history.tip().await? else { return Ok(false) };
+        if history.remote.compare(&tip.sha, question.commit).await?.is_none_or(|it| it.merge_base_commit.sha != tip.sha)
+        {
+            return Ok(false);
+        }
+        let just_now = OffsetDateTime::now_utc() - self.options.direct_push_delay;
+        let is_its_merge = |pull: &Pull| {
+            pull.merge_commit() == Some(question.commit)
+                && pull.base.branch == question.branch
+                && pull.merged_at > Some(just_now)
+        };
+        let is_branch_run = matches!(question.caller, Caller::Actions(_)) && !question.unmerged_only;
+        Ok(is_branch_run || history.remote.recent_pulls().await?.iter().any(is_its_merge))
+    }
+
     async fn off_branch(&self, question: &Question<'_>, history: History<'_>, facts: Facts) -> Result<(Place, Facts)> {
         let Question { repository, stack, commit, .. } = *question;
+        if self.branch_lags(question, history).await? {
+            return Err(Code::NotKnownYet.because("GitHub doesn't show this commit on its branch yet. Try again."));
+        }
         let tip =
             history.tip().await?.filter(|_| self.policy(repository, stack, &repository.policy).0.apply_before_merge);
         let Some(tip) = tip else { return Ok((Place::Elsewhere("is not on the stack's deploy branch"), facts)) };
@@ -148,7 +175,8 @@ impl Gate {
 
         // A queue commit holds every pull request ahead of it in the queue.
         let queue = history.remote.queue().await?;
-        let mut pulls: Vec<_> = if queue.iter().any(|(sha, _)| sha == commit) {
+        let queued = queue.iter().any(|(sha, _)| sha == commit);
+        let mut pulls: Vec<_> = if queued {
             ahead.commits.iter().filter_map(|it| queue.iter().find(|(sha, _)| *sha == it.sha)).map(|it| it.1).collect()
         } else {
             let pulls = history.remote.pulls_with(commit).await?.into_iter();
@@ -184,7 +212,8 @@ impl Gate {
                 id: plan.id,
                 pull: plan.pull,
                 commit: plan.commit.clone(),
-                approved: plan.approved,
+                // Where the merge is the approval, the queue stands for it. An open pull request doesn't.
+                approved: plan.approved && (queued || !plan.approvals.is_empty()),
                 empty: plan.summary.is_empty(),
                 blind: plan.blind,
                 notes: plan.notes.clone(),

@@ -61,7 +61,8 @@ impl Case<'_> {
     async fn load(&self, ids: impl IntoIterator<Item = Uuid>) -> Result<Vec<Arc<Plan>>> {
         let mut plans = Vec::new();
         for id in ids {
-            plans.push(self.gate.plan(id).await?);
+            // What retention has removed authorizes nothing.
+            plans.push(self.gate.plan_if_kept(id).await?.unwrap_or_default());
         }
         Ok(plans)
     }
@@ -71,7 +72,7 @@ impl Case<'_> {
         if plan.errored {
             return Ok(Report::new(self.compare(&[])).into());
         }
-        if (self.facts.rewritten || self.facts.superseded) && !plan.effects.is_empty() {
+        if (self.facts.removed.is_some() || self.facts.superseded) && !plan.effects.is_empty() {
             return Ok(self.superseded().into());
         }
         if let Some(check) = self.facts.approved_check {
@@ -94,9 +95,8 @@ impl Case<'_> {
             comparison = self.compare(&baseline);
         }
         let usage = || members.iter().zip(&comparison.usage);
-        let unreviewed = usage()
-            .filter(|(_, it)| it.appears)
-            .find_map(|(it, _)| self.baseline.unreviewed_code(it.candidate, self.facts));
+        let unreviewed =
+            usage().filter(|(_, it)| it.appears).find_map(|(it, _)| self.baseline.unreviewed_code(it.candidate));
         let gone =
             usage().filter(|(member, it)| member.standing == Standing::Allowed && !it.appears && !it.outstanding);
         let spends = gone.map(|(member, _)| member.candidate.id).collect();
@@ -159,7 +159,8 @@ impl Case<'_> {
                 let message = format!("The plan {} of pull request {} is not approved. {why}", plan.id, plan.pull);
                 Some((Verdict::NotApproved, message.trim_end().to_owned()))
             }
-            _ if self.baseline.approved.is_empty() => {
+            // A plan without changes was reviewed too, and this one differs from it.
+            _ if self.baseline.approved.is_empty() && !self.facts.candidates.iter().any(|plan| plan.empty) => {
                 let others = plans::stacks_with_plans(
                     &mut *self.gate.store.db().await?,
                     repository.id,
@@ -169,9 +170,7 @@ impl Case<'_> {
                 .await?;
                 let mut message = match self.place {
                     Place::Elsewhere(why) => format!("This commit {why} ({}).", self.question.branch),
-                    _ => format!(
-                        "The stack {stack} has no approved plan with changes that is still to be applied at this commit."
-                    ),
+                    _ => format!("The stack {stack} has no approved plan that is still to be applied at this commit."),
                 };
                 if !others.is_empty() {
                     message = format!("{message} These stacks have one: {}.", others.join(", "));
@@ -183,7 +182,7 @@ impl Case<'_> {
     }
 
     fn superseded(&self) -> Report {
-        let (message, remedy) = match self.facts.rewritten {
+        let (message, remedy) = match self.facts.removed.is_some() {
             true => (
                 "A force-push removed a commit of this stack that was allowed.",
                 "Have an admin reset the stack, then run again.",
@@ -202,7 +201,9 @@ impl Case<'_> {
 
     fn remedy(&self) -> String {
         let how = match (self.place, self.pull()) {
-            (Place::Unlinked, _) => format!("an admin approves it with POST /v1/checks/{ID_PLACEHOLDER}/approvals"),
+            (Place::Unlinked | Place::Elsewhere(_), _) => {
+                format!("an admin approves it with POST /v1/checks/{ID_PLACEHOLDER}/approvals")
+            }
             (_, Some(pull)) => {
                 format!("a reviewer comments \"/planparity approve {ID_PLACEHOLDER}\" on pull request {pull}")
             }

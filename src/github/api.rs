@@ -2,11 +2,13 @@
 //! repeated POST would double a comment.
 
 use std::num::NonZeroU32;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use governor::{DefaultDirectRateLimiter, Quota};
+use hyper::header::{ETAG, IF_NONE_MATCH};
 use hyper::{HeaderMap, Method, Request, StatusCode};
+use moka::sync::Cache;
 use octocrab::{DefaultOctocrabBuilderConfig, NoAuth, NoSvc, NotLayerReady, Octocrab, OctocrabBuilder};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -30,6 +32,8 @@ pub fn builder(
 pub struct Api {
     client: Octocrab,
     limited_until: Mutex<Instant>,
+    /// Earlier answers by URL. GitHub doesn't count a 304 against the rate limit.
+    answers: Cache<String, Arc<(HeaderMap, String)>>,
     posts: DefaultDirectRateLimiter,
     edits: DefaultDirectRateLimiter,
 }
@@ -42,7 +46,10 @@ impl Api {
     pub(super) fn new(client: Octocrab) -> Self {
         let [posts, edits] =
             [POSTS_PER_MINUTE, EDITS_PER_MINUTE].map(|it| DefaultDirectRateLimiter::direct(Quota::per_minute(it)));
-        Self { client, limited_until: Mutex::new(Instant::now()), posts, edits }
+        let size = |_: &String, answer: &Arc<(HeaderMap, String)>| answer.1.len() as u32 + 2000;
+        let answers =
+            Cache::builder().max_capacity(32 << 20).weigher(size).time_to_idle(Duration::from_mins(15)).build();
+        Self { client, answers, limited_until: Mutex::new(Instant::now()), posts, edits }
     }
 
     pub(super) fn for_installation(&self, id: i64) -> Result<Self> {
@@ -96,8 +103,13 @@ impl Api {
             return Err(unavailable("its rate limit is reached").retry_after(wait));
         }
         let reading = method == Method::GET;
+        let (mut request, earlier) =
+            (Request::builder().method(method).uri(path), self.answers.get(path).filter(|_| reading));
+        if let Some(tag) = earlier.as_ref().and_then(|earlier| earlier.0.get(ETAG)) {
+            request = request.header(IF_NONE_MATCH, tag);
+        }
         let exchange = async {
-            let request = self.client.build_request(Request::builder().method(method).uri(path), body)?;
+            let request = self.client.build_request(request, body)?;
             let response = self.client.execute(request).await?;
             let (status, headers) = (response.status(), response.headers().clone());
             Ok((status, headers, self.client.body_to_string(response).await?))
@@ -111,6 +123,14 @@ impl Api {
             Ok(Err(error)) => return Err(unavailable(error.to_string().lines().next().unwrap_or_default())),
             Err(_) => return Err(unavailable("timed out")),
         };
+        if let Some(earlier) = earlier.filter(|_| status == StatusCode::NOT_MODIFIED) {
+            return Ok(Some((serde_json::from_str(&earlier.1).map_err(unavailable)?, earlier.0.clone())));
+        }
+        // Not for a page of a list, which can stay the same while the list grows a further one.
+        let is_page = path.contains("per_page=100") && !path.contains("sort=");
+        if reading && status == StatusCode::OK && headers.contains_key(ETAG) && !is_page {
+            self.answers.insert(path.to_owned(), Arc::new((headers.clone(), text.clone())));
+        }
         match status {
             // An unknown commit gets 422, and an empty repository 409.
             StatusCode::NOT_FOUND | StatusCode::GONE => Ok(None),

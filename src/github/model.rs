@@ -122,6 +122,12 @@ impl File {
     /// The most files that a commit or a comparison lists.
     pub const LISTED: usize = 300;
 
+    pub fn is_terraform_source(&self) -> bool {
+        const ENDINGS: [&str; 9] =
+            [".tf", ".tf.json", ".tofu", ".tofu.json", ".tfvars", ".tfvars.json", ".hcl", ".tftpl", ".tpl"];
+        self.names().any(|name| ENDINGS.iter().any(|ending| name.ends_with(ending)))
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.previous_filename.iter().chain([&self.filename])
     }

@@ -68,10 +68,10 @@ impl Remote {
         self.api.list(&format!("{}/pulls/{pull}/reviews", self.root)).await
     }
 
-    /// True also when there are too many files for GitHub to list.
-    pub async fn pull_changes(&self, pull: i64, path: &str) -> Result<bool> {
-        let files: Vec<File> = self.api.list(&format!("{}/pulls/{pull}/files", self.root)).await?;
-        Ok(files.len() >= 3000 || files.iter().flat_map(File::names).any(|name| name == path))
+    /// `None` if there are too many for GitHub to list, or it gives up on the diff.
+    pub async fn pull_files(&self, pull: i64) -> Result<Option<Vec<File>>> {
+        let pages = self.api.pages::<Vec<File>>(&format!("{}/pulls/{pull}/files", self.root)).await?;
+        Ok(pages.map(|pages| pages.concat()).filter(|files| files.len() < 3000))
     }
 
     pub async fn can_write(&self, login: &str) -> Result<bool> {

@@ -1,5 +1,7 @@
 //! Receives GitHub's deliveries.
 
+use std::time::Duration;
+
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
@@ -37,8 +39,15 @@ pub async fn receive(State(service): State<Shared>, headers: HeaderMap, body: Bo
             Code::InvalidRequest.because("A delivery needs X-GitHub-Event, X-GitHub-Delivery and a JSON object.")
         );
     };
-    let delivery =
-        Delivery { guid, event, cue: &cue, review: cue.submitted_review(), jobs: Batch::now(cue.jobs(event)) };
+    // One push or merge sends several deliveries. A command is what a job is waiting for.
+    let delay = if event == "issue_comment" { Duration::ZERO } else { gate.options.publish_delay / 4 };
+    let delivery = Delivery {
+        guid,
+        event,
+        cue: &cue,
+        review: cue.submitted_review(),
+        jobs: Batch { jobs: cue.jobs(event), delay },
+    };
     deliveries::record(&mut *gate.store.db().await?, &delivery).await?;
     if !delivery.jobs.jobs.is_empty() {
         gate.new_jobs.notify_one();

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::plan::{Concealer, Config, Effect, Origin, Plan};
 use crate::rules::{Applicable, Rules, Subject};
-use crate::value::{DigestKey, Step, Text};
+use crate::value::{DigestKey, Path, Step, Text};
 
 /// Holds for a whole comparison.
 pub struct Scene<'a> {
@@ -79,6 +79,7 @@ pub struct Memo {
     pub references_done: RefCell<HashMap<Text, bool>>,
     pub relevant_effects: OnceCell<Result<(), String>>,
     pub relevant_values: RefCell<HashMap<Text, Result<(), String>>>,
+    pub read_directly: OnceCell<HashSet<Path>>,
     pub local_done: OnceCell<bool>,
     /// The variables whose waivers were used.
     pub waived: RefCell<BTreeSet<Text>>,

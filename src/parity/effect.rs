@@ -186,7 +186,7 @@ impl<'a> Pair<'a, '_> {
             for (path, _) in a.iter().chain(&c) {
                 let sources = [&a, &c].map(|all| all.iter().find(|it| it.0 == *path).map(|it| it.1));
                 let sameness = match sources {
-                    [Some(a), Some(c)] => context.same_source(a, c),
+                    [Some(a), Some(c)] => context.same_spelled_source(a, c),
                     _ => Err("The code changed after the review.".to_owned()),
                 };
                 if let (Err(cause), false) = (&sameness, sameness.is_ok() || self.ignored(path)) {
@@ -210,7 +210,7 @@ impl<'a> Pair<'a, '_> {
         let mut any_follows = false;
         for value in written {
             let origins = [approved.origin(&value.path), current.origin(&value.path)];
-            if !self.walk.context.follows_from_done(&origins[0]) {
+            if !origins.iter().all(|origin| self.walk.context.follows_from_done(origin)) {
                 self.walk.mismatches.push(value);
             } else if self.same_origins(&value.path, &origins) {
                 any_follows = true;

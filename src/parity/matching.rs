@@ -134,7 +134,7 @@ impl<'a> Matcher<'a, '_> {
                 }
             }
         }
-        proof::settle(&mut claims, pending.into_iter());
+        proof::settle(&mut claims, pending);
         let proven: HashSet<_> = claims.iter().map(|(_, effect, _)| std::ptr::from_ref(*effect)).collect();
         for (index, effect) in missing {
             if proven.contains(&std::ptr::from_ref(effect)) {

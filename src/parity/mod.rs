@@ -81,20 +81,19 @@ impl<'a> Approved<'a> {
 #[derive(Clone, Copy)]
 pub struct Current<'a> {
     pub plan: &'a Plan,
-    secrets: &'a SecretIndex,
     state: Option<&'a State>,
 }
 
 impl<'a> From<&'a Reading> for Current<'a> {
     fn from(reading: &'a Reading) -> Self {
-        Self { plan: &reading.plan, secrets: &reading.secrets, state: Some(&reading.state) }
+        Self { plan: &reading.plan, state: Some(&reading.state) }
     }
 }
 
 /// A stored plan has no state, so it can't prove that a missing effect has happened.
 impl<'a> From<&'a Plan> for Current<'a> {
     fn from(plan: &'a Plan) -> Self {
-        Self { plan, secrets: &plan.secrets, state: None }
+        Self { plan, state: None }
     }
 }
 
@@ -129,25 +128,25 @@ pub fn compare(baseline: &[Approved], current: Current, rules: &Rules, key: &Dig
         };
     }
     // What is secret in one plan is secret in all, so nothing below can print a secret.
-    let secrets = SecretIndex::union(baseline.iter().map(|it| &it.plan.secrets).chain([current.secrets]));
+    let secrets = SecretIndex::union(baseline.iter().map(|it| &it.plan.secrets).chain([&current.plan.secrets]));
     let concealer = Concealer::new(key, &secrets);
-    let alike = |plan, known| concealed(plan, (!secrets.is_subset(known)).then_some(&concealer));
-    let plans: Vec<_> = baseline.iter().map(|approved| alike(approved.plan, &approved.plan.secrets)).collect();
+    let plans: Vec<_> = baseline.iter().map(|approved| concealed(approved.plan, &secrets, key)).collect();
     let baseline: Vec<_> = baseline.iter().zip(&plans).map(|(approved, plan)| Approved { plan, ..*approved }).collect();
-    let plan = alike(current.plan, current.secrets);
+    let plan = concealed(current.plan, &secrets, key);
     matching::run(&context::Scene::new(rules, key, &concealer), &baseline, Current { plan: &plan, ..current })
 }
 
-fn concealed<'a>(plan: &'a Plan, concealer: Option<&Concealer>) -> Cow<'a, Plan> {
-    let mut plan = Cow::Borrowed(plan);
-    if let Some(concealer) = concealer {
-        concealer.plan(plan.to_mut());
+fn concealed<'a>(plan: &'a Plan, secrets: &SecretIndex, key: &DigestKey) -> Cow<'a, Plan> {
+    if secrets.is_subset(&plan.secrets) {
+        return Cow::Borrowed(plan);
     }
-    plan
+    let mut plan = Plan { secrets: SecretIndex::union([&plan.secrets, secrets]), ..plan.clone() };
+    Concealer::new(key, secrets).plan(&mut plan);
+    Cow::Owned(plan)
 }
 
 /// The current plan as it may be stored: with the secrets of the approved plans concealed too.
 pub fn for_storage<'a>(baseline: &[Approved], current: &'a Plan, key: &DigestKey) -> Cow<'a, Plan> {
     let secrets = SecretIndex::union(baseline.iter().map(|approved| &approved.plan.secrets));
-    concealed(current, (!secrets.is_subset(&current.secrets)).then_some(&Concealer::new(key, &secrets)))
+    concealed(current, &secrets, key)
 }

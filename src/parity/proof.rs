@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::context::{Context, Side};
 use super::sources::{instances, reads_local};
@@ -55,7 +55,12 @@ impl<'a> Prover<'a> {
             _ if effect.unrecognised.is_some() => return None,
             (Kind::Output, action) => match self.state.output(effect.address.trim_start_matches("output.")) {
                 None => return (*action == Action::Delete).then_some(evidence),
-                Some(output) => (*action != Action::Delete).then(|| output.value.clone())?,
+                Some(output) => {
+                    let exposed = output.public && context.approved.config(effect).sensitive;
+                    let may_be_done =
+                        *action != Action::Delete && !exposed && (output.settled || !effect.after.has_unknown());
+                    may_be_done.then(|| output.value.clone())?
+                }
             },
             (Kind::Resource, Action::Delete | Action::Forget) => {
                 let unmoved = effect.previous_address.iter().find_map(|it| self.object(context, it, &effect.variant));
@@ -74,14 +79,13 @@ impl<'a> Prover<'a> {
         let mut walk = Walk::new(context, approved, Side { effect: &found, ..approved });
         let proven = if effect.kind == Kind::Output {
             await_unknowns(approved, &found.after, &mut evidence)
-                && (effect.after.has_unknown() || walk.agree(Some(&effect.after), Some(&found.after), Ends::After))
                 && walk.agree(Some(&effect.after), Some(&found.after), Ends::Proof)
         } else if effect.action == Action::Update {
             has_edits(&mut walk)
                 && !identity_changed(&mut walk)
                 && await_unknowns(approved, &found.after, &mut evidence)
         } else {
-            walk.untouched = true;
+            walk.untouched = effect.action == Action::Keep;
             walk.agree(Some(&effect.after), Some(&found.after), Ends::Proof)
                 && (!effect.action.replaces() || identity_changed(&mut walk) || has_known_edit(&mut walk))
         };
@@ -151,28 +155,31 @@ fn await_unknowns(side: Side, now: &Value, evidence: &mut Evidence) -> bool {
     written
 }
 
-/// Drops each claim that awaits an effect which is not done, until none does.
-pub fn settle<'p>(claims: &mut Vec<(&'p Plan, &'p Effect, Evidence)>, pending: impl Iterator<Item = &'p str>) {
-    let mut pending: HashSet<&str> = pending.collect();
-    loop {
-        let mut blocked: HashMap<(usize, &Text), bool> = HashMap::default();
-        let mut relevant_blocked: HashMap<usize, bool> = HashMap::default();
-        let is_blocked = claims.iter().map(|(plan, _, evidence)| {
-            let id = std::ptr::from_ref(*plan).addr();
-            let waits = |reference: &Text| {
-                instances(&plan.inputs, reference).any(|it| pending.contains(it) && plan.changes(it))
-            };
-            evidence.awaits.iter().any(|it| *blocked.entry((id, it)).or_insert_with(|| waits(it)))
-                || evidence.awaits_relevant
-                    && *relevant_blocked.entry(id).or_insert_with(|| plan.inputs.relevant.iter().any(waits))
-        });
-        let mut is_blocked = is_blocked.collect::<Vec<_>>().into_iter();
-        let before = claims.len();
-        for (_, effect, _) in claims.extract_if(.., |_| is_blocked.next() == Some(true)) {
-            pending.insert(&effect.address);
-        }
-        if claims.len() == before {
-            return;
+/// Drops each claim that awaits a `pending` effect, or a claim that is dropped.
+pub fn settle<'p>(claims: &mut Vec<(&'p Plan, &'p Effect, Evidence)>, mut pending: Vec<&'p str>) {
+    // Who waits on each reference of each plan, where `None` is the plan's `relevant_attributes`.
+    let mut waiters: HashMap<(*const Plan, Option<&Text>), Vec<usize>> = HashMap::default();
+    let mut awaited_by: HashMap<&str, Vec<_>> = HashMap::default();
+    for (index, (plan, _, evidence)) in claims.iter().enumerate() {
+        for reference in evidence.awaits.iter().map(Some).chain(evidence.awaits_relevant.then_some(None)) {
+            let key = (std::ptr::from_ref(*plan), reference);
+            let waiting = waiters.entry(key).or_default();
+            if waiting.is_empty() {
+                let references = reference.map_or(&plan.inputs.relevant[..], std::slice::from_ref);
+                let effects =
+                    references.iter().flat_map(|it| instances(&plan.inputs, it)).filter(|it| plan.changes(it));
+                effects.for_each(|address| awaited_by.entry(address).or_default().push(key));
+            }
+            waiting.push(index);
         }
     }
+    let mut dropped = vec![false; claims.len()];
+    while let Some(address) = pending.pop() {
+        for index in awaited_by.remove(address).into_iter().flatten().filter_map(|key| waiters.remove(&key)).flatten() {
+            dropped[index] = true;
+            pending.push(&claims[index].1.address);
+        }
+    }
+    let mut dropped = dropped.into_iter();
+    claims.retain(|_| dropped.next() == Some(false));
 }

@@ -92,7 +92,9 @@ impl Pair<'_, '_> {
                 Equivalence::Credential | Equivalence::Ignore => true,
                 Equivalence::DefaultTags => !tags_unknown,
                 Equivalence::Role if a.is_none() || c.is_none() => self.same_known_caller(),
-                Equivalence::Role => accounts.is_some_and(|(a, c)| a == c),
+                Equivalence::Role => {
+                    accounts.is_some_and(|(x, y)| x == y && (x.items().is_empty() || only_role_differs(a, c)))
+                }
                 _ => false,
             });
             if let Some(rule) = excuse {
@@ -102,8 +104,10 @@ impl Pair<'_, '_> {
                 continue;
             }
             let sameness = match (a, c) {
-                _ if role.is_some() && accounts.is_some() => Err("The role is in another account.".to_owned()),
-                (Some(a), Some(c)) => self.context.same_source(&a.source, &c.source),
+                _ if role.is_some() && accounts.is_some_and(|(a, c)| a != c) => {
+                    Err("The role is in another account.".to_owned())
+                }
+                (Some(a), Some(c)) => self.context.same_spelled_source(&a.source, &c.source),
                 _ => Err("Only one plan has this setting.".to_owned()),
             };
             if let Err(cause) = sameness {
@@ -154,6 +158,15 @@ impl Pair<'_, '_> {
         let difference = Difference::new(&self.named.address, DifferenceKind::Provider, approved, current);
         Difference { path: show_path(path), cause: Some(cause), ..difference }
     }
+}
+
+/// Where a template holds several accounts, any other variable may be what chooses among them.
+fn only_role_differs(approved: Option<&ProviderSetting>, current: Option<&ProviderSetting>) -> bool {
+    let [approved, current] = [approved, current].map(|setting| {
+        let terms = setting.into_iter().flat_map(|setting| setting.source.0.iter());
+        terms.filter(|term| !matches!(term, Term::Variable { name, .. } if name.contains("role"))).collect::<Vec<_>>()
+    });
+    approved == current
 }
 
 fn shown(setting: Option<&ProviderSetting>) -> Shown {

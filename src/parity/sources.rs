@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashSet;
+
 use super::context::Context;
 use super::findings::{Difference, DifferenceKind, Findings, Shown};
 use crate::plan::{Inputs, Origin, Plan, Referent, Source, Term, without_tokens};
 use crate::rules::{Equivalence, Rule, Subject};
-use crate::value::{Text, lookup};
+use crate::value::{Path, Segment, Text, lookup, segments};
 
 /// `Err` holds the likely cause.
 pub type Sameness = Result<(), String>;
@@ -43,6 +45,9 @@ impl<'s> Context<'_, 's> {
             return Ok(());
         }
         let (mut lost, mut gained) = (self.extra(approved, current), self.extra(current, approved));
+        if is_renaming(&lost, &gained) {
+            (lost, gained) = Default::default();
+        }
         if let Some(term) = gained.iter().find(|term| lost.iter().any(|other| same_name(term, other))) {
             return Err(match term {
                 Term::Variable { name, .. } => format!("The variable {name} differs."),
@@ -50,7 +55,7 @@ impl<'s> Context<'_, 's> {
             });
         }
         let (was_local, is_local) = (approved.locals().next().is_some(), current.locals().next().is_some());
-        [&mut lost, &mut gained].into_iter().for_each(|terms| terms.retain(|term| !matches!(term, Term::Local(_))));
+        [&mut lost, &mut gained].into_iter().for_each(|terms| terms.retain(|term| !matches!(term, Term::Local { .. })));
         // References may have moved into a local, or out of one. A literal or a swap is another source.
         let explained = (lost.is_empty() || is_local && !approved.is_literal())
             && (gained.is_empty() || was_local && !current.is_literal())
@@ -62,6 +67,14 @@ impl<'s> Context<'_, 's> {
             return Err(format!("The value of {} changed.", without_tokens(object)));
         }
         approved.locals().chain(current.locals()).try_for_each(|module| self.through_local(module))
+    }
+
+    /// For providers and provisioners, which `relevant_attributes` doesn't cover: nothing stands in
+    /// for a reference that went into a local, nor for another local.
+    pub fn same_spelled_source(&self, approved: &Source, current: &Source) -> Sameness {
+        self.same_source(approved, current)?;
+        let through_local = approved.locals().chain(current.locals()).next().is_some();
+        if through_local && self.written_differently(approved, current) { Err(CODE_CHANGED.to_owned()) } else { Ok(()) }
     }
 
     pub fn same_origin(&self, approved: &Origin, current: &Origin, module: &Text) -> Sameness {
@@ -106,7 +119,7 @@ impl<'s> Context<'_, 's> {
             let reachable = relevant[relevant.partition_point(|it| it.as_str() < prefix)..].iter();
             let mut shared =
                 reachable.take_while(|it| it.starts_with(prefix)).filter(|it| is_relevant(self.approved, it));
-            match shared.find(|reference| !self.same_referents(reference)) {
+            match shared.find(|reference| !self.same_referents(reference) && !self.is_read_directly(reference)) {
                 Some(reference) => {
                     Err(format!("The value of {} changed, and a local may read it.", without_tokens(reference)))
                 }
@@ -114,6 +127,21 @@ impl<'s> Context<'_, 's> {
             }
         };
         memo.entry(module.clone()).or_insert_with(same_values).clone()
+    }
+
+    /// Whether an effect's own expression accounts for this entry of `relevant_attributes`.
+    fn is_read_directly(&self, relevant: &Text) -> bool {
+        let steps = |reference: &Text| segments(reference).map(Segment::step).collect::<Path>();
+        let direct = self.memo.read_directly.get_or_init(|| {
+            let mut direct = HashSet::default();
+            for config in &self.current.configs {
+                config
+                    .settings
+                    .expressions(&mut Path::new(), &mut |_, source| direct.extend(source.objects().map(steps)));
+            }
+            direct
+        });
+        direct.contains(&steps(relevant))
     }
 
     fn same_relevant_effects(&self) -> Sameness {
@@ -148,7 +176,8 @@ impl<'s> Context<'_, 's> {
                 .or_insert_with(|| instances(inputs, reference).any(|it| self.done.contains(it)))
         };
         let through_local = || {
-            inputs.relevant.iter().any(is_done) && self.current.inputs.relevant.iter().all(|it| self.was_relevant(it))
+            let still_relevant = &self.current.inputs.relevant;
+            still_relevant.iter().any(is_done) && still_relevant.iter().all(|it| self.was_relevant(it))
         };
         origin.sources.iter().any(|source| source.objects().any(is_done))
             || reads_local(origin) && *self.memo.local_done.get_or_init(through_local)
@@ -159,10 +188,10 @@ impl<'s> Context<'_, 's> {
         if let Some(known) = self.memo.changed_variables.borrow().get(module) {
             return known.clone();
         }
-        let variables = |plan: &'_ Plan| plan.inputs.variables.get(module).cloned().unwrap_or_default();
+        let variables = |plan: &'_ Plan| plan.inputs.variables_of(module);
         let (approved, mut changed) = (variables(self.approved), Vec::new());
         for (name, current) in &variables(self.current) {
-            let Some(approved) = lookup(&approved, name).filter(|it| self.same_source(it, current).is_err()) else {
+            let Some(approved) = approved.get(name).filter(|it| self.same_source(it, current).is_err()) else {
                 continue;
             };
             let roots = self.extra(current, approved).into_iter().filter_map(|term| match term {
@@ -217,6 +246,16 @@ fn is_relevant(plan: &Plan, reference: &Text) -> bool {
     plan.inputs.relevant.binary_search(reference).is_ok()
 }
 
+/// Whether the same constants merely arrive through module variables of other names.
+fn is_renaming(lost: &[&Term], gained: &[&Term]) -> bool {
+    let constants = |terms: &[&Term]| {
+        let value = |term: &&Term| term.value().filter(|_| matches!(term, Term::Constant { .. }));
+        terms.iter().map(value).collect::<Option<BTreeSet<_>>>()
+    };
+    constants(lost).is_some_and(|values| Some(values) == constants(gained))
+        && !lost.iter().any(|term| gained.iter().any(|other| same_name(term, other)))
+}
+
 fn same_name(a: &Term, b: &Term) -> bool {
     match (a, b) {
         (Term::Constant { via: a, .. }, Term::Constant { via: b, .. }) => a == b,
@@ -231,7 +270,7 @@ pub fn describe<'t>(sources: impl IntoIterator<Item = &'t Source>) -> String {
         Term::Constant { .. } => "a constant".to_owned(),
         Term::Variable { name, .. } => format!("var.{name}"),
         Term::Object(name) | Term::Other(name) => without_tokens(name).into_owned(),
-        Term::Local(_) => "a local".to_owned(),
+        Term::Local { name, .. } => name.to_string(),
     };
     let names: BTreeSet<_> = sources.into_iter().flat_map(|source| source.0.iter()).map(name).collect();
     match names.len() {

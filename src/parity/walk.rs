@@ -138,16 +138,19 @@ impl<'a, 's> Walk<'a, 's> {
         }
     }
 
-    /// A set is ordered by its values, so its order changes once they become known.
+    /// A set is ordered by its values, so members that become known may move. The others keep their order.
     fn same_set(&mut self, approved: &[Value], now: &[Value]) -> bool {
         const MAX_MEMBERS: usize = 200;
         let mut members: Vec<_> = approved.iter().enumerate().collect();
         members.sort_by_key(|(_, member)| (**member == Value::Unknown, member.has_unknown()));
-        let mut left: Vec<_> = now.iter().collect();
+        let (mut taken, mut earliest) = (vec![false; now.len()], 0);
         members.len() <= MAX_MEMBERS
             && members.into_iter().all(|(index, member)| {
-                let fits = |walk: &mut Self| left.iter().position(|it| walk.agree(Some(member), Some(it), Ends::Proof));
-                self.below(Step::Index(index), fits).map(|at| left.swap_remove(at)).is_some()
+                let from = if member.has_unknown() { 0 } else { earliest };
+                let fits = |walk: &mut Self| {
+                    (from..now.len()).find(|at| !taken[*at] && walk.agree(Some(member), Some(&now[*at]), Ends::Proof))
+                };
+                self.below(Step::Index(index), fits).map(|at| (taken[at], earliest) = (true, at)).is_some()
             })
     }
 
@@ -269,17 +272,30 @@ impl<'a, 's> Walk<'a, 's> {
         let origins = sides.map(|side| side.origin(&self.path));
         let inside = origins.iter().any(|origin| origin.inside);
         let configured = origins.iter().any(|origin| origin.is_configured());
-        let refreshed = matches!(ends, Ends::Before | Ends::Proof);
+        // Providers store a zero value for what was null, but never null for what was written.
+        let filled_in = ends == Ends::Proof && lacking == a && !inside;
+        let refreshed = ends == Ends::Before || filled_in;
         // In a computed map such as `tags_all`, an absent key is not an unset attribute.
         let attribute = matches!(self.path[..], [_] | [.., Step::Index(_), _]);
+        let updated = holder.effect.action == Action::Update;
         match other {
             Value::Null => (!inside).then_some(NULL_IS_ABSENT),
-            Value::Unknown => (ends == Ends::After && !configured).then_some(COMPUTED),
+            Value::Unknown => {
+                (ends == Ends::After && !configured && (lacking.is_none() || !updated)).then_some(COMPUTED)
+            }
             _ if other.is_empty() && (lacking.is_some() || attribute && !inside) => {
                 (refreshed || !configured).then_some(NULL_IS_EMPTY)
             }
+            _ if filled_in && (is_zero(other) || !configured && holder.effect.action == Action::Read) => {
+                Some(NULL_IS_EMPTY)
+            }
             _ if lacking.is_none() && self.path.len() == 1 && !configured => {
-                (refreshed || self.is_default(other, holder)).then_some(NEW_IN_SCHEMA)
+                let after = holder.effect.after.at(&self.path);
+                let edited = updated && after != Some(&Value::Unknown) && after != holder.effect.before.at(&self.path);
+                (ends == Ends::Proof
+                    || ends == Ends::Before && !edited
+                    || ends != Ends::Before && self.is_default(other, holder))
+                .then_some(NEW_IN_SCHEMA)
             }
             _ => None,
         }
@@ -293,14 +309,17 @@ impl<'a, 's> Walk<'a, 's> {
         }
         let provider = holder.config().provider.as_ref().and_then(|key| holder.plan.provider(key));
         let setting = provider.and_then(|provider| provider.settings.iter().find(|it| it.path == self.path));
-        matches!(value, Value::Bool(false))
-            || matches!(value, Value::Number(number) if number == "0")
+        is_zero(value)
             || setting.is_some_and(|setting| setting.source.value() == Some(self.context.scene.key.value(value)))
     }
 }
 
 fn kind(ends: Ends) -> DifferenceKind {
     if ends == Ends::Before { DifferenceKind::Before } else { DifferenceKind::Value }
+}
+
+fn is_zero(value: &Value) -> bool {
+    matches!(value, Value::Bool(false)) || matches!(value, Value::Number(number) if number == "0")
 }
 
 fn is_text(slot: Slot) -> bool {

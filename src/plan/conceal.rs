@@ -2,12 +2,11 @@
 //! concealed alike after each was read alone.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::secrets::{Needle, Scanner};
+use super::secrets::Scanner;
 use super::{Effect, Plan, SecretIndex, Setting, Source, Term};
 use crate::rules::{Equivalence, Rules};
 use crate::value::document::Format;
@@ -64,16 +63,14 @@ impl Marks {
 pub struct Concealer<'a> {
     key: &'a DigestKey,
     scanner: Scanner<'a>,
-    found: RefCell<Vec<Needle>>,
 }
 
 impl<'a> Concealer<'a> {
     pub fn new(key: &'a DigestKey, secrets: &'a SecretIndex) -> Self {
-        Self { key, scanner: Scanner::new(key, secrets), found: RefCell::default() }
+        Self { key, scanner: Scanner::new(key, secrets) }
     }
 
-    /// Conceals every copy of a secret. The plan remembers those that it held, so that a later
-    /// plan can be concealed in the same way.
+    /// Conceals every copy of a secret.
     pub fn plan(&self, plan: &mut Plan) {
         plan.effects.iter_mut().for_each(|effect| self.effect(effect));
         plan.effects.sort_by(|a, b| a.key().cmp(&b.key()));
@@ -101,7 +98,6 @@ impl<'a> Concealer<'a> {
         plan.failing_checks.iter_mut().for_each(|(_, messages)| self.copies(messages, false));
         plan.failing_checks = self.rekeyed(std::mem::take(&mut plan.failing_checks));
         plan.drifted = self.rekeyed(std::mem::take(&mut plan.drifted));
-        plan.secrets = SecretIndex::union([&plan.secrets, &SecretIndex::new(self.found.take())]);
     }
 
     fn rekeyed<T>(&self, entries: impl IntoIterator<Item = (Text, T)>) -> Vec<(Text, T)> {
@@ -145,7 +141,7 @@ impl<'a> Concealer<'a> {
                 |path: &Path| !identity.contains(path) && settings.origin(path, &Value::Null).sources.is_empty();
             for end in [&mut effect.before, &mut effect.after] {
                 self.under_marks(end, &marks, schema);
-                self.strings_where(end, &mut Path::new(), &computed);
+                self.computed(end, &mut Path::new(), &computed);
             }
         }
         effect.marks = marks;
@@ -171,10 +167,19 @@ impl<'a> Concealer<'a> {
         }
     }
 
-    fn strings_where(&self, value: &mut Value, path: &mut Path, wanted: &impl Fn(&Path) -> bool) {
+    /// Here even a short number, or a key that looks like an attribute's name, may be a copy.
+    fn computed(&self, value: &mut Value, path: &mut Path, is_computed: &impl Fn(&Path) -> bool) {
+        value.children_mut(path, |path, child| self.computed(child, path, is_computed));
         match value {
-            Value::String(_) if wanted(path) => self.wholly(value),
-            _ => value.children_mut(path, |path, child| self.strings_where(child, path, wanted)),
+            Value::String(_) if is_computed(path) => self.wholly(value),
+            Value::Number(text) if self.is_secret(text) && is_computed(path) => self.wholly(value),
+            Value::Object(fields)
+                if fields.iter().any(|(key, _)| self.is_secret(key)) && is_computed(path) && !path.is_empty() =>
+            {
+                fields.iter_mut().for_each(|(key, _)| _ = self.copied_key(key, false, path.len()));
+                fields.sort_by(|a, b| a.0.cmp(&b.0));
+            }
+            _ => {}
         }
     }
 
@@ -260,7 +265,9 @@ impl<'a> Concealer<'a> {
     fn source(&self, source: &mut Source) {
         let concealed = |term: &Term| match term {
             Term::Object(name) => self.concealed_address(name).map(Term::Object),
-            Term::Local(name) => self.concealed_address(name).map(Term::Local),
+            Term::Local { module, name } => {
+                self.concealed_address(module).map(|module| Term::Local { module, name: name.clone() })
+            }
             Term::Other(name) => self.concealed_address(name).map(Term::Other),
             Term::Constant { .. } | Term::Variable { .. } => None,
         };
@@ -272,7 +279,7 @@ impl<'a> Concealer<'a> {
     }
 
     fn is_secret(&self, text: &str) -> bool {
-        self.scanner.find(text).inspect(|needle| self.found.borrow_mut().push(*needle)).is_some()
+        self.scanner.holds_secret(text)
     }
 
     fn token(&self, key: &Text) -> Text {

@@ -16,8 +16,8 @@ pub enum Term {
     Variable { name: Text, part: Text, value: Digest },
     /// An attribute of a resource or a data source: a key of [`super::Inputs::referents`].
     Object(Text),
-    /// Some local of this module instance. The JSON doesn't say what locals hold.
-    Local(Text),
+    /// A local of a module instance, or something else whose expression the JSON leaves out.
+    Local { module: Text, name: Text },
     /// `path.module`, `self.id`, `each.key`, an ephemeral value and the like.
     Other(Text),
 }
@@ -53,7 +53,7 @@ impl Source {
     }
 
     pub fn locals(&self) -> impl Iterator<Item = &Text> {
-        self.0.iter().filter_map(|term| if let Term::Local(module) = term { Some(module) } else { None })
+        self.0.iter().filter_map(|term| if let Term::Local { module, .. } = term { Some(module) } else { None })
     }
 
     pub fn others(&self) -> impl Iterator<Item = &Text> {

@@ -24,7 +24,7 @@ pub use secrets::SecretIndex;
 use serde::{Deserialize, Serialize};
 pub use state::{Object, State};
 
-use crate::value::{Digest, DigestKey, Text, Value, lookup, show_path};
+use crate::value::{Digest, DigestKey, Text, Value, lookup, show_path, without_keys};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -42,18 +42,28 @@ pub struct Plan {
     pub drifted: Vec<(Text, Vec<Text>)>,
     /// A sample of the objects that the plan leaves alone.
     pub bystanders: Vec<Digest>,
+    /// Every secret in the file, so that its copies are concealed in other plans too.
     pub secrets: SecretIndex,
 }
 
 /// What the expressions of the effects read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
-    /// The source of each variable, by module instance. The root module is `""`.
+    /// The source of each variable that is given, by module instance. The root module is `""`.
     pub variables: BTreeMap<Text, Vec<(Text, Source)>>,
+    /// The same for variables that keep their defaults, which all instances of a call share.
+    pub defaults: BTreeMap<Text, Vec<(Text, Source)>>,
     /// For each [`Term::Object`], the instances that it names.
     pub referents: BTreeMap<Text, Vec<Referent>>,
     /// The plan's `relevant_attributes`, as sorted keys of `referents`.
     pub relevant: Vec<Text>,
+}
+
+impl Inputs {
+    pub fn variables_of(&self, module: &str) -> BTreeMap<Text, Source> {
+        let defaults = self.defaults.get(without_keys(module).as_str());
+        defaults.into_iter().chain(self.variables.get(module)).flatten().cloned().collect()
+    }
 }
 
 /// An instance, and the value that is read from it unless the plan makes the instance anew.
@@ -63,8 +73,6 @@ pub type Referent = (Text, Option<Digest>);
 pub struct Reading {
     pub plan: Plan,
     pub state: State,
-    /// Every secret in the file, of untouched resources too.
-    pub secrets: SecretIndex,
     /// The root variables, concealed.
     variables: Vec<(Text, Value)>,
 }

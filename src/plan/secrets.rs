@@ -13,11 +13,11 @@ use crate::value::{DigestKey, Value};
 const WINDOW: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Needle {
+struct Needle {
     head: u16,
     length: u32,
     tail: u8,
-    digest: [u8; 8],
+    digest: [u8; 4],
     /// Whether it counts inside longer strings too.
     embedded: bool,
 }
@@ -26,7 +26,7 @@ pub(super) struct Needle {
 pub struct SecretIndex(Vec<Needle>);
 
 impl SecretIndex {
-    pub(super) fn new(mut needles: Vec<Needle>) -> Self {
+    fn new(mut needles: Vec<Needle>) -> Self {
         needles.sort();
         needles.dedup();
         Self(needles)
@@ -66,8 +66,8 @@ impl<'a> Tagger<'a> {
         (self.head(&text[text.len().saturating_sub(WINDOW)..]) >> 8) as u8
     }
 
-    fn digest(self, text: &[u8]) -> [u8; 8] {
-        (u128::from_le_bytes(self.key.bytes(text).0) as u64).to_le_bytes()
+    fn digest(self, text: &[u8]) -> [u8; 4] {
+        (u128::from_le_bytes(self.key.bytes(text).0) as u32).to_le_bytes()
     }
 }
 
@@ -89,9 +89,7 @@ impl<'a> Collector<'a> {
     /// Adds the keys and leaves of a secret value.
     pub fn add(&mut self, value: &Value) {
         match value {
-            Value::String(text) => self.add_string(text),
-            // A long number turns into a string as soon as a template holds it.
-            Value::Number(text) if text.len() >= WINDOW => self.add_string(text),
+            Value::String(text) | Value::Number(text) => self.add_string(text),
             _ => value.items().iter().for_each(|item| self.add(item)),
         }
         for (key, field) in value.fields() {
@@ -154,30 +152,30 @@ impl<'a> Scanner<'a> {
         Self { tagger: Tagger::new(key), needles: &index.0, heads }
     }
 
-    /// A secret that `text` equals or contains.
-    pub fn find(&self, text: &str) -> Option<Needle> {
+    /// Whether `text` equals or contains a secret.
+    pub fn holds_secret(&self, text: &str) -> bool {
         let text = text.as_bytes();
         if self.needles.is_empty() {
-            return None;
+            return false;
         }
         if text.len() < WINDOW {
             return self.starting(self.tagger.head(text), text, true);
         }
         let mut tags = text.array_windows().map(|window| self.tagger.tag(*window)).enumerate();
-        tags.find_map(|(at, head)| self.starting(head, &text[at..], at == 0))
+        tags.any(|(at, head)| self.starting(head, &text[at..], at == 0))
     }
 
     #[inline]
-    fn starting(&self, head: u16, text: &[u8], at_start: bool) -> Option<Needle> {
-        (self.heads[usize::from(head >> 6)] >> (head & 63) & 1 == 1).then(|| self.confirm(head, text, at_start))?
+    fn starting(&self, head: u16, text: &[u8], at_start: bool) -> bool {
+        self.heads[usize::from(head >> 6)] >> (head & 63) & 1 == 1 && self.confirm(head, text, at_start)
     }
 
-    fn confirm(&self, head: u16, text: &[u8], at_start: bool) -> Option<Needle> {
+    fn confirm(&self, head: u16, text: &[u8], at_start: bool) -> bool {
         let mut rest = &self.needles[self.needles.partition_point(|needle| needle.head < head)..];
         while let Some(first) = rest.first().filter(|needle| needle.head == head) {
             let (group, later) = rest.split_at(rest.partition_point(|n| (n.head, n.length) == (head, first.length)));
             rest = later;
-            let candidate = text.get(..first.length as usize)?;
+            let Some(candidate) = text.get(..first.length as usize) else { return false };
             let tail = self.tagger.tail(candidate);
             if group.binary_search_by_key(&tail, |needle| needle.tail).is_err() {
                 continue;
@@ -185,11 +183,11 @@ impl<'a> Scanner<'a> {
             let wanted = (tail, self.tagger.digest(candidate));
             let from = group.partition_point(|needle| (needle.tail, needle.digest) < wanted);
             let mut equal = group[from..].iter().take_while(|needle| (needle.tail, needle.digest) == wanted);
-            if let Some(needle) = equal.find(|needle| needle.embedded || at_start && candidate.len() == text.len()) {
-                return Some(*needle);
+            if equal.any(|needle| needle.embedded || at_start && candidate.len() == text.len()) {
+                return true;
             }
         }
-        None
+        false
     }
 }
 
@@ -206,7 +204,7 @@ mod tests {
         collector.add(&Value::object([("long-secret-key".into(), Value::string("p&ss\"word-1"))]));
         collector.add(&Value::string("1"));
         let index = collector.finish();
-        let found = |text: &str| Scanner::new(&key, &index).find(text).is_some();
+        let found = |text: &str| Scanner::new(&key, &index).holds_secret(text);
 
         for text in ["1", "long-secret-key", "x p&ss\"word-1 y", r#"{"a":"p\u0026ss\"word-1"}"#, r#"p&ss\"word-1"#] {
             assert!(found(text), "{text}");

@@ -31,6 +31,8 @@ pub struct Output {
     /// The value after the apply, concealed.
     pub value: Value,
     pub public: bool,
+    /// The plan lists it as a no-op.
+    pub settled: bool,
 }
 
 impl State {

@@ -42,7 +42,7 @@ impl Equivalence {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     #[serde(default, rename = "type", deserialize_with = "one_or_many")]

@@ -5,7 +5,7 @@ use wildmatch::WildMatchPattern;
 
 use crate::value::{Segment, Step, segments};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "String")]
 pub enum Glob {
     Exactly(String),
@@ -40,11 +40,11 @@ impl Glob {
 }
 
 /// `spec[*].replicas`, or `metadata[0].annotations["example.com/rev"]`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Default, Deserialize)]
 #[serde(try_from = "String")]
 pub struct PathPattern(Vec<StepPattern>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum StepPattern {
     Any,
     Name(Glob),

@@ -92,8 +92,9 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let workers = tokio::spawn(jobs::run(gate.clone(), schedule, stop.clone()));
 
     println!("planparity is listening on http://{address}");
-    if let Some(file) = token_file.filter(|_| settings.admin_token.is_none()) {
-        println!("The admin token is in {}", file.display());
+    match token_file.filter(|_| settings.admin_token.is_none()) {
+        Some(file) => println!("The admin token is in {}", file.display()),
+        None => println!("The admin token is the one in the settings."),
     }
     let ended = tokio::select! {
         _ = terminate.recv() => Ok(()),

@@ -83,10 +83,12 @@ impl Branch<'_> {
 
     /// Drops what a force-push removed, and stops each stack that had been allowed at such a commit.
     pub async fn truncate(self, db: &mut Db, after: i64) -> Result<()> {
-        let sql = "WITH removed AS (DELETE FROM commits WHERE repository_id = $1 AND branch = $2 AND position > $3 RETURNING sha)
-                   UPDATE stacks s SET version = version + 1, rewritten = rewritten OR EXISTS (
-                       SELECT FROM allowed_commits a JOIN removed ON removed.sha = a.commit WHERE a.stack_id = s.id)
-                   WHERE repository_id = $1 AND EXISTS (SELECT FROM removed)";
+        let sql =
+            "WITH gone AS (DELETE FROM commits WHERE repository_id = $1 AND branch = $2 AND position > $3 RETURNING *)
+                   UPDATE stacks s SET version = version + 1, removed = coalesce((
+                       SELECT sha FROM allowed_commits a JOIN gone ON gone.sha = a.commit WHERE a.stack_id = s.id
+                       ORDER BY position DESC LIMIT 1), removed)
+                   WHERE repository_id = $1 AND EXISTS (SELECT FROM gone)";
         query(sql).bind(self.repository).bind(self.name).bind(after).execute(db).await.map(drop)
     }
 
@@ -95,6 +97,12 @@ impl Branch<'_> {
         let sql = "UPDATE commits SET pull = $4, direct = false, author = NULL, policy = NULL
                    WHERE repository_id = $1 AND branch = $2 AND sha = $3 AND (pull IS NULL OR pull = $4)";
         Ok(query(sql).bind(self.repository).bind(self.name).bind(sha).bind(pull).execute(db).await?.rows_affected() > 0)
+    }
+
+    /// For a pull request that GitHub has deleted.
+    pub async fn untie(self, db: &mut Db, pull: i64) -> Result<Vec<Commit>> {
+        let sql = "UPDATE commits SET pull = NULL WHERE repository_id = $1 AND branch = $2 AND pull = $3 RETURNING *";
+        query_as(sql).bind(self.repository).bind(self.name).bind(pull).fetch_all(db).await
     }
 
     pub async fn mark_direct(

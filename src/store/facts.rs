@@ -15,7 +15,8 @@ use crate::policy::Author;
 pub struct Facts {
     pub stack_id: i64,
     pub version: i64,
-    pub rewritten: bool,
+    /// An allowed commit that a force-push removed from the branch.
+    pub removed: Option<String>,
     pub superseded: bool,
     /// `None` if the commit is not known to be on the branch.
     pub position: Option<i64>,
@@ -28,12 +29,22 @@ pub struct Facts {
     /// The youngest of those commits whose origin is not.
     #[serde(with = "time::serde::rfc3339::option")]
     pub unresolved: Option<OffsetDateTime>,
-    /// The latest direct push that touched Terraform source.
-    pub direct_push: Option<(i64, String)>,
+    /// Those of them that changed Terraform source without a review.
+    pub unreviewed: Vec<Unreviewed>,
     /// Unspent plans that were merged up to this commit, oldest first.
     pub candidates: Vec<Candidate>,
     /// The latest denial of this commit that was approved in the past 24 hours.
     pub approved_check: Option<Uuid>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Unreviewed {
+    pub position: i64,
+    pub sha: String,
+    /// `None` for a direct push.
+    pub pull: Option<i64>,
+    #[serde(flatten)]
+    pub author: Author,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -72,22 +83,17 @@ macro_rules! approved_check {
 pub async fn on_branch(db: &mut Db, branch: Branch<'_>, stack: &str, sha: &str, asked: &str) -> Result<Option<Facts>> {
     let sql = concat!(
         "SELECT json_build_object(
-             'stack_id', s.id, 'version', s.version, 'rewritten', s.rewritten,
+             'stack_id', s.id, 'version', s.version, 
+             'removed', CASE WHEN NOT EXISTS (
+                 SELECT FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = s.removed) THEN s.removed END,
              'position', here.position, 'pull', here.pull, 'policy', coalesce(u.frozen_policy, here.policy),
              'author', CASE WHEN coalesce(u.author, here.author) IS NOT NULL THEN json_build_object(
                  'login', coalesce(u.author, here.author), 'sole_pusher', coalesce(u.sole_pusher, false)) END,
              'candidates', coalesce(merged.plans, '[]'), 'floor', floor.position,
-             'unresolved', (
-                 SELECT max(c.pushed_at) FROM commits c
-                 WHERE c.repository_id = $1 AND c.branch = $2 AND c.position > floor.position AND c.position <= here.position
-                     AND NOT c.direct AND (SELECT frozen_at FROM pulls WHERE repository_id = $1 AND number = c.pull) IS NULL),
+             'unresolved', recent.unresolved, 'unreviewed', coalesce(recent.unreviewed, '[]'),
              'superseded', EXISTS (
                  SELECT FROM commits c WHERE c.repository_id = $1 AND c.branch = $2 AND c.position > here.position
                      AND (SELECT true FROM allowed_commits WHERE stack_id = s.id AND commit = c.sha)),
-             'direct_push', (
-                 SELECT json_build_array(position, sha) FROM commits
-                 WHERE repository_id = $1 AND branch = $2 AND direct AND touches_source AND position <= here.position
-                 ORDER BY position DESC LIMIT 1),
              'approved_check', ",
         approved_check!("$5"),
         ")
@@ -100,11 +106,14 @@ pub async fn on_branch(db: &mut Db, branch: Branch<'_>, stack: &str, sha: &str, 
                      m.position, m.sha AS merge_commit, pu.author, pu.policy_before,
                      (SELECT position FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = p.anchor) AS base_position
                  FROM plans p,
-                 LATERAL (SELECT position, sha FROM commits WHERE repository_id = $1 AND branch = $2 AND pull = p.pull
-                          ORDER BY position DESC LIMIT 1) m,
-                 LATERAL (SELECT json_build_object('login', author, 'sole_pusher', sole_pusher) AS author,
+                 LATERAL (SELECT json_build_object('login', author, 'sole_pusher', sole_pusher) AS author, merge_commit,
                               CASE WHEN changes_policy THEN frozen_policy END AS policy_before
-                          FROM pulls WHERE repository_id = $1 AND number = p.pull LIMIT 1) pu
+                          FROM pulls WHERE repository_id = $1 AND number = p.pull LIMIT 1) pu,
+                 LATERAL ((SELECT position, sha FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = pu.merge_commit)
+                          UNION ALL
+                          (SELECT position, sha FROM commits WHERE repository_id = $1 AND branch = $2 AND pull = p.pull
+                           ORDER BY position DESC LIMIT 1)
+                          LIMIT 1) m
                  WHERE p.stack_id = s.id AND p.merged AND p.spent_at IS NULL AND m.position <= here.position
                  OFFSET 0) it) merged,
          LATERAL (
@@ -112,7 +121,15 @@ pub async fn on_branch(db: &mut Db, branch: Branch<'_>, stack: &str, sha: &str, 
                  (SELECT position FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = s.settled),
                  (SELECT min((SELECT position FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = p.anchor))
                   FROM plans p WHERE p.stack_id = s.id))) AS position
-             OFFSET 0) floor
+             OFFSET 0) floor,
+         LATERAL (
+             SELECT max(c.pushed_at) FILTER (WHERE NOT c.direct AND cu.frozen_at IS NULL) AS unresolved,
+                 json_agg(json_build_object('position', c.position, 'sha', c.sha, 'pull', c.pull,
+                     'login', coalesce(cu.author, c.author, ''), 'sole_pusher', coalesce(cu.sole_pusher, false)))
+                     FILTER (WHERE c.direct AND c.touches_source OR cu.unreviewed_source) AS unreviewed
+             FROM commits c
+             LEFT JOIN LATERAL (SELECT * FROM pulls WHERE repository_id = $1 AND number = c.pull LIMIT 1) cu ON true
+             WHERE c.repository_id = $1 AND c.branch = $2 AND c.position > floor.position AND c.position <= here.position) recent
          WHERE s.repository_id = $1 AND s.name = $3"
     );
     let facts = query_scalar(sql).bind(branch.repository).bind(branch.name).bind(stack).bind(sha).bind(asked);

@@ -68,6 +68,7 @@ macro_rules! enqueue_from {
             " ORDER BY key
              ON CONFLICT (key) DO UPDATE SET job = excluded.job, generation = jobs.generation + 1,
                  run_at = CASE WHEN jobs.attempts > 0 THEN least(jobs.run_at, now() + interval '10 seconds')
+                     WHEN jobs.run_at <= now() AND jobs.lease IS NULL THEN jobs.run_at
                      ELSE least(excluded.run_at, jobs.first_asked_at + make_interval(secs => $3 * 15)) END"
         )
     };

@@ -15,6 +15,7 @@ pub mod repositories;
 pub mod retention;
 pub mod signals;
 
+use std::sync::RwLock;
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
@@ -25,8 +26,7 @@ pub static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
 pub type Db = PgConnection;
 pub type Result<T> = sqlx::Result<T>;
 
-#[derive(Clone)]
-pub struct Store(PgPool);
+pub struct Store(RwLock<PgPool>);
 
 impl Store {
     /// Connects and migrates. Replicas that start together take turns.
@@ -44,15 +44,28 @@ impl Store {
                 Box::pin(async move { Ok(used.idle_for.as_millis() < 500 || db.ping().await.is_ok()) })
             })
             .after_connect(move |db, _| Box::pin(async move { sqlx::raw_sql(session).execute(db).await.map(drop) }));
-        Ok(Self(pool.connect_lazy_with(options)))
+        Ok(Self(pool.connect_lazy_with(options).into()))
+    }
+
+    fn pool(&self) -> PgPool {
+        self.0.read().expect("nothing panics under this lock").clone()
     }
 
     pub async fn db(&self) -> Result<sqlx::pool::PoolConnection<sqlx::Postgres>> {
-        self.0.acquire().await
+        let pool = self.pool();
+        let connection = pool.acquire().await;
+        // After a failover, connections can hang until TCP gives up, and sqlx keeps their seats.
+        if matches!(connection, Err(sqlx::Error::PoolTimedOut)) {
+            let mut current = self.0.write().expect("nothing panics under this lock");
+            if std::ptr::eq(current.options(), pool.options()) {
+                *current = pool.options().clone().connect_lazy_with((*pool.connect_options()).clone());
+            }
+        }
+        connection
     }
 
     pub async fn begin(&self) -> Result<sqlx::PgTransaction<'static>> {
-        self.0.begin().await
+        sqlx::Transaction::begin(self.db().await?, None).await
     }
 
     pub async fn ping(&self) -> Result<()> {

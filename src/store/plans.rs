@@ -50,6 +50,8 @@ pub struct PlanRow {
     /// Since when it authorizes nothing.
     #[serde(with = "time::serde::rfc3339::option")]
     pub spent_at: Option<OffsetDateTime>,
+    /// False once retention has removed its contents.
+    pub kept: bool,
     #[serde(skip)]
     pub repository_id: i64,
     #[serde(skip)]
@@ -77,7 +79,8 @@ macro_rules! select {
         described!(
             "plans",
             "id, fingerprint, pull, commit, base, base_branch, summary, blind, late, uploaded_by, uploaded_at,
-             published_at, approved, notes, merged, allowed_commit, last_check, spent_at, repository_id, stack_id, digest",
+             published_at, approved, notes, merged, allowed_commit, last_check, spent_at, repository_id, stack_id, digest,
+             (SELECT true FROM contents WHERE id = t.id) IS NOT NULL AS kept",
             $rest
         )
     };
@@ -176,7 +179,8 @@ pub async fn approve(db: &mut Db, id: Uuid) -> Result<()> {
 pub async fn newest_approved(db: &mut Db, branch: Branch<'_>, stack: i64, position: i64) -> Result<Option<Uuid>> {
     let sql = "SELECT p.id FROM commits c, LATERAL (
                    SELECT id FROM plans
-                   WHERE pull = c.pull AND repository_id = $1 AND stack_id = $3 AND merged AND (approved OR empty) LIMIT 1) p
+                   WHERE pull = ANY (c.pull || ARRAY(SELECT number FROM pulls WHERE repository_id = $1 AND merge_commit = c.sha))
+                       AND repository_id = $1 AND stack_id = $3 AND merged AND (approved OR empty) ORDER BY id DESC LIMIT 1) p
                WHERE c.repository_id = $1 AND c.branch = $2 AND c.position <= $4 ORDER BY c.position DESC LIMIT 1";
     query_scalar(sql).bind(branch.repository).bind(branch.name).bind(stack).bind(position).fetch_optional(db).await
 }

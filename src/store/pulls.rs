@@ -20,6 +20,9 @@ pub struct Pull {
     /// When its approvals were fixed for good.
     #[serde(with = "time::serde::rfc3339::option")]
     pub frozen_at: Option<OffsetDateTime>,
+    pub merge_commit: Option<String>,
+    /// It changed Terraform source, and was merged although nobody had approved it.
+    pub unreviewed_source: bool,
     pub changes_policy: bool,
     /// What is wrong with the policy file that it proposes.
     pub policy_problem: Option<String>,
@@ -76,12 +79,13 @@ impl PullKey {
     /// With `frozen_policy`, this is the last assessment.
     pub async fn save_assessment(self, db: &mut Db, pull: &Pull, frozen_policy: Option<&str>) -> Result<()> {
         let sql = "UPDATE pulls SET assessed_at = $3, assessed_head = $4, assessed_update = $5, changes_policy = $6,
-                       policy_problem = $7, sole_pusher = $8, frozen_policy = $9,
+                       policy_problem = $7, sole_pusher = $8, frozen_policy = $9, merge_commit = $10, unreviewed_source = $11,
                        frozen_at = CASE WHEN $9 IS NOT NULL THEN now() END
                    WHERE repository_id = $1 AND number = $2";
         let save = on!(query, self, sql).bind(pull.assessed_at).bind(&pull.assessed_head).bind(pull.assessed_update);
         let save = save.bind(pull.changes_policy).bind(pull.policy_problem.as_deref().map(storable));
-        save.bind(pull.sole_pusher).bind(frozen_policy).execute(db).await.map(drop)
+        let save = save.bind(pull.sole_pusher).bind(frozen_policy).bind(&pull.merge_commit);
+        save.bind(pull.unreviewed_source).execute(db).await.map(drop)
     }
 
     /// Adds to the stacks that are expected for a commit. Returns them all.

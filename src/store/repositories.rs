@@ -94,6 +94,6 @@ pub async fn reset_stack(db: &mut Db, stack: i64) -> Result<()> {
     let sql = "WITH forgotten AS (DELETE FROM allowed_commits WHERE stack_id = $1),
                     spent AS (UPDATE plans SET spent_at = now()
                               WHERE stack_id = $1 AND allowed_commit IS NOT NULL AND spent_at IS NULL)
-               UPDATE stacks SET rewritten = false, last_allowed = NULL WHERE id = $1";
+               UPDATE stacks SET removed = NULL, last_allowed = NULL WHERE id = $1";
     query(sql).bind(stack).execute(db).await.map(drop)
 }

@@ -56,7 +56,10 @@ where
             Event::Alias { anchor_id, .. } => return Some(labelled(format!("*{anchor_id}"), Value::Null)),
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let block = matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. });
-                self.open_block = block && value.ends_with('\n') && !self.text.ends_with('\n');
+                self.open_block = block && value.ends_with('\n') && {
+                    let last_line = self.text.rsplit('\n').next().unwrap_or_default().trim();
+                    !last_line.is_empty() && value.trim_end().ends_with(last_line)
+                };
                 let typed = matches!(style, ScalarStyle::Plain { .. }) && !is_surely_string(&value);
                 (if typed { Value::Number(value.into()) } else { Value::string(value) }, anchor_id, tag)
             }

@@ -217,3 +217,13 @@ async fn a_failing_job_is_visible_and_blocks_no_other() {
     world.reconcile().await;
     world.comment_has(locked, "reviewed before this plan was posted");
 }
+
+#[tokio::test]
+async fn an_idle_reconcile_uses_none_of_the_rate_limit() {
+    let world = World::with("", &[(".github/planparity.toml", "[[policy]]")]).await;
+    world.merged(plan("", "a=1")).await;
+    world.reconcile().await;
+    let used = world.hub().quota_used;
+    world.reconcile().await;
+    assert_eq!(world.hub().quota_used, used);
+}

@@ -1,5 +1,6 @@
 //! What the tests and the benchmarks share: real Postgres, the real binary, and a fake GitHub.
 
+pub mod browser;
 pub mod github;
 pub mod plans;
 pub mod postgres;

@@ -33,12 +33,13 @@ impl Stack {
 
     /// Replaces the code, and keeps the state.
     pub fn check_out(&self, tree: &Tree) {
-        let old = std::fs::read_dir(self.dir()).unwrap().map(|entry| entry.unwrap().path());
+        let old = walkdir::WalkDir::new(self.dir()).into_iter().map(|entry| entry.unwrap().into_path());
         old.filter(|file| file.extension().is_some_and(|it| it == "tf"))
             .for_each(|file| std::fs::remove_file(file).unwrap());
-        tree.iter()
-            .filter(|(name, _)| name.ends_with(".tf"))
-            .for_each(|(name, text)| std::fs::write(self.file(name), text).unwrap());
+        for (name, text) in tree.iter().filter(|(name, _)| name.ends_with(".tf")) {
+            std::fs::create_dir_all(self.file(name).parent().unwrap()).unwrap();
+            std::fs::write(self.file(name), text).unwrap();
+        }
     }
 
     pub fn command(&self, program: &str) -> tokio::process::Command {
@@ -72,8 +73,13 @@ impl Stack {
 
     /// What is deployed, as `"a=1 b=2"`.
     pub fn deployed(&self) -> String {
-        let state: Value = serde_json::from_slice(&std::fs::read(self.file("terraform.tfstate")).unwrap_or_default())
-            .unwrap_or_default();
+        self.deployed_in("")
+    }
+
+    pub fn deployed_in(&self, folder: &str) -> String {
+        let state: Value =
+            serde_json::from_slice(&std::fs::read(self.file(folder).join("terraform.tfstate")).unwrap_or_default())
+                .unwrap_or_default();
         let resources = state["resources"].as_array().into_iter().flatten().filter(|it| it["instances"][0].is_object());
         let input =
             |resource: &Value| resource["instances"][0]["attributes"]["input"]["value"].to_string().replace('"', "");

@@ -1,6 +1,6 @@
 //! The parts of a resource's address.
 
-use crate::value::{Segment, segments};
+use crate::value::{Segment, Step, segments};
 
 pub struct Address<'a> {
     /// The module instance, or `""`.
@@ -41,4 +41,15 @@ pub fn join(module: &str, rest: &str) -> String {
 /// A provider's source address without the default registry hosts, which count as one.
 pub fn provider_source(name: &str) -> &str {
     ["registry.terraform.io/", "registry.opentofu.org/"].iter().find_map(|host| name.strip_prefix(host)).unwrap_or(name)
+}
+
+/// A reference to `path` in a resource. Keys below the attribute are data, so they are quoted, and
+/// can be concealed as instance keys are.
+pub fn reference(resource: &str, path: &[Step]) -> String {
+    let part = |(depth, step): (usize, &Step)| match step {
+        Step::Key(name) if depth == 0 => format!(".{name}"),
+        Step::Key(key) => format!("[{}]", serde_json::Value::from(key.as_str())),
+        Step::Index(index) => format!("[{index}]"),
+    };
+    path.iter().enumerate().map(part).fold(resource.to_owned(), |reference, part| reference + &part)
 }

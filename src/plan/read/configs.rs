@@ -1,16 +1,15 @@
-//! Finds the configuration of each effect, and of each provider.
+//! Finds the configuration of each effect.
 
 use foldhash::{HashMap, HashMapExt};
 
 use super::ReadError;
-use super::address::{Address, provider_source};
+use super::address::Address;
 use super::raw::{Configuration, ResourceConfig};
 use super::trace::{Place, Tracer};
-use crate::plan::{Action, Config, Effect, Kind, Provider, ProviderSetting, Setting, Source, State, Term};
-use crate::rules::{Equivalence, Rules, Subject};
-use crate::value::{Digest, Path, Text, Value, show_path};
+use crate::plan::{Action, Config, Effect, Kind, Setting, Source, Term};
+use crate::value::{Digest, Path, Text};
 
-impl<'a> Tracer<'a> {
+impl Tracer<'_> {
     /// Also points each effect at its entry in the result.
     pub fn configs(&mut self, effects: &mut [Effect], raw: &Configuration) -> Result<Vec<Config>, ReadError> {
         let (mut configs, mut known) = (Vec::new(), HashMap::new());
@@ -50,7 +49,9 @@ impl<'a> Tracer<'a> {
             }
         } else if let Some(action) = scope.module.actions.get(address.resource) {
             // The JSON leaves out an action's arguments, as it does locals.
-            config.settings = Setting::Expression(Source([Term::Local(scope.address.clone())].into()));
+            config.settings = Setting::Expression(Source(
+                [Term::Local { module: scope.address.clone(), name: "its arguments".into() }].into(),
+            ));
             (config.declared, config.provider) = (true, Some(provider_key(action, raw)));
         } else if let Some(resource) = scope.module.resources.get(address.resource) {
             let place = Place { scope: scope.clone(), for_each: resource.for_each_expression };
@@ -63,89 +64,10 @@ impl<'a> Tracer<'a> {
         }
         Ok(config)
     }
-
-    pub fn providers(&mut self, raw: &'a Configuration, state: &State) -> Result<Vec<Provider>, ReadError> {
-        let mut providers = Vec::new();
-        for (key, config) in &raw.provider_config {
-            let names = ["provider", &config.name, &config.alias];
-            let mut provider = Provider {
-                key: key.clone(),
-                address: names.join(".").trim_end_matches('.').into(),
-                source: provider_source(if config.full_name.is_empty() { &config.name } else { &config.full_name })
-                    .into(),
-                aliased: !config.alias.is_empty(),
-                ..Provider::default()
-            };
-            if let Some(scope) = self.scope(&config.module_address).filter(|_| config.expressions.is_some()) {
-                let (settings, address) = (self.body(config.expressions, &Place::within(&scope))?, provider.kind());
-                let rules = Rules::built_in().about(Subject::untyped(&address));
-                settings.expressions(&mut Path::new(), &mut |path, source| {
-                    let shown = match rules.at(path).next().map(|rule| rule.equivalence) {
-                        Some(Equivalence::Target) => source.value().and_then(|it| self.short_values.get(&it).cloned()),
-                        Some(Equivalence::Role) => self.account(source),
-                        _ => None,
-                    };
-                    provider.settings.push(ProviderSetting { path: path.clone(), source: source.clone(), shown });
-                });
-            }
-            providers.push(provider);
-        }
-        self.add_callers(&mut providers, raw, state);
-        Ok(providers)
-    }
-
-    /// The account of a role, if exactly one of its constants and variables holds one. With two,
-    /// something else chooses between them.
-    fn account(&self, role: &Source) -> Option<Value> {
-        let values = role.0.iter().filter_map(Term::value).filter_map(|digest| self.short_values.get(&digest));
-        let mut accounts = values.filter_map(|value| match value {
-            Value::String(text) | Value::Number(text) => account_in(text),
-            _ => None,
-        });
-        accounts.next().filter(|_| accounts.next().is_none()).map(Value::string)
-    }
-
-    fn add_callers(&mut self, providers: &mut [Provider], raw: &Configuration, state: &State) {
-        let mut revealing = HashMap::new();
-        for object in state.objects.iter().filter(|object| !object.managed) {
-            let paths = revealing.entry(&object.type_name).or_insert_with(|| {
-                let rules = Rules::built_in().about(Subject { type_name: &object.type_name, address: "" });
-                [Equivalence::Caller, Equivalence::Target].map(|kind| rules.paths(kind).collect::<Vec<_>>())
-            });
-            if paths.iter().all(Vec::is_empty) {
-                continue;
-            }
-            let address = Address::parse(&object.address);
-            let config = self.scope(address.module).and_then(|scope| scope.module.resources.get(address.resource));
-            // With arguments, a data source describes what they name and not the provider.
-            let key = config.filter(|config| config.expressions.is_none()).map(|config| provider_key(config, raw));
-            let Some(provider) = providers.iter_mut().find(|provider| Some(&provider.key) == key.as_ref()) else {
-                continue;
-            };
-            let values = state.values(object).unwrap_or_default();
-            for (paths, found) in paths.iter().zip([&mut provider.callers, &mut provider.targets]) {
-                for (path, value) in paths.iter().filter_map(|path| Some((path, values.at(path)?))) {
-                    let name = if show_path(path) == "name" { "region".into() } else { show_path(path).into() };
-                    if let Err(at) = found.binary_search_by(|(known, _): &(Text, Value)| known.cmp(&name)) {
-                        found.insert(at, (name, value.clone()));
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// An AWS account number, alone or in an ARN, or the project of a Google service account.
-fn account_in(text: &str) -> Option<&str> {
-    let number = if text.starts_with("arn:") { text.split(':').nth(4)? } else { text };
-    if number.len() == 12 && number.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Some(number);
-    }
-    text.strip_suffix(".iam.gserviceaccount.com")?.split_once('@').map(|(_, project)| project)
 }
 
 /// Before Terraform 1.2, a resource in a module names a key that is not listed when it inherits.
-fn provider_key(resource: &ResourceConfig, raw: &Configuration) -> Text {
+pub fn provider_key(resource: &ResourceConfig, raw: &Configuration) -> Text {
     let key = &resource.provider_config_key;
     if raw.provider_config.contains_key(key) { key.clone() } else { key.rsplit(':').next().unwrap_or_default().into() }
 }

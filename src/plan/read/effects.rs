@@ -49,7 +49,10 @@ impl Values<'_> {
                 (None, None) => return Err(ReadError::Inconsistent("a deferred entry is empty")),
             };
             let action = Action::Other(format!("{} later ({})", effect.action.name(), deferred.reason).into());
-            effects.push(Effect { kind: Kind::Deferred, action, ..effect });
+            let inner = effect.unrecognised.iter().flat_map(Value::fields).cloned();
+            let unrecognised = Some(Value::object(inner.chain(self.unrecognised(&deferred.unrecognised)?)))
+                .filter(|it| !it.is_empty());
+            effects.push(Effect { kind: Kind::Deferred, action, unrecognised, ..effect });
         }
         for (key, raw) in &document.unrecognised {
             let (address, action) = (Text::from(&**key), Action::Other("unrecognised section".into()));

@@ -64,7 +64,13 @@ pub enum ReadError {
     #[error("This is not a plan as Terraform writes it: {0}. {RENDER}")]
     Inconsistent(&'static str),
     #[error("The plan can't be read: {0}. Simplify that value, or split the stack.")]
-    Value(#[from] ParseError),
+    Value(ParseError),
+}
+
+impl From<ParseError> for ReadError {
+    fn from(error: ParseError) -> Self {
+        Self::Value(error)
+    }
 }
 
 /// Says what `text` is, given that it did not read as a plan.
@@ -105,7 +111,7 @@ fn is_wrapper_line(line: &str) -> bool {
 
 /// `14:30:56.137 STDOUT terraform: ...`, perhaps in colour.
 fn is_terragrunt_line(line: &str) -> bool {
-    let start = &line[..line.floor_char_boundary(48)];
+    let start = line[..line.floor_char_boundary(48)].split('{').next().unwrap_or_default();
     !start.contains('"')
         && start.contains(':')
         && ["STDOUT", "STDERR", "INFO ", "level="].iter().any(|it| start.contains(it))

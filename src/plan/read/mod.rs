@@ -5,6 +5,7 @@ mod configs;
 mod effects;
 mod error;
 mod objects;
+mod providers;
 mod raw;
 mod referents;
 mod syntax;
@@ -18,8 +19,8 @@ use raw::{Check, Document, Raw};
 
 use super::secrets::Collector;
 use super::state::Output;
-use super::{Action, Concealer, Effect, Inputs, Kind, Plan, Reading, SecretIndex, State, conceal, edits};
-use crate::value::{Budget, Digest, DigestKey, Path, Step, Text, Value, show_path};
+use super::{Action, Concealer, Effect, Kind, Plan, Reading, State, conceal, edits};
+use crate::value::{Budget, Digest, DigestKey, Path, Step, Text, Value};
 
 /// How many untouched objects a plan remembers, to recognise its state later.
 const BYSTANDERS: usize = 64;
@@ -54,8 +55,8 @@ fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, Read
     let variable = |(name, raw): (&Text, &raw::Variable)| Ok((name.clone(), values.parse(raw.value)?));
     let mut variables = document.variables.iter().map(variable).collect::<Result<Vec<_>, ReadError>>()?;
 
-    let mut ambient = Collector::new(key);
-    let mut state = objects::Indexer::new(&values, bytes, &mut ambient).index(&document)?;
+    let mut secrets = Collector::new(key);
+    let mut state = objects::Indexer::new(&values, bytes, &mut secrets).index(&document)?;
     let refresh_only = state.objects.iter().any(|object| object.managed)
         && !document.resource_changes.iter().any(|entry| entry.mode == "managed")
         && document.complete != Some(false);
@@ -67,17 +68,16 @@ fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, Read
         ..Plan::default()
     };
     trace_configuration(&mut plan, &values, &document, &variables, &state)?;
-    plan.drifted = drifted(&plan, &values, &document, &mut ambient)?;
+    plan.drifted = drifted(&plan, &values, &document, &mut secrets)?;
     plan.bystanders = bystanders(&plan, &state, key);
-    state.outputs = outputs(&values, &document, &mut ambient)?;
+    state.outputs = outputs(&values, &document, &mut secrets)?;
 
     let declared = &document.configuration.root_module.variables;
     let is_sensitive = |name: &Text| declared.get(name).is_some_and(|variable| variable.sensitive);
-    let mut own = Collector::new(key);
-    variables.iter().filter(|(name, _)| is_sensitive(name)).for_each(|(_, value)| own.add(value));
-    plan.effects.iter().for_each(|effect| collect_marked(effect, &mut own));
-    plan.secrets = own.finish();
-    let secrets = SecretIndex::union([&plan.secrets, &ambient.finish()]);
+    variables.iter().filter(|(name, _)| is_sensitive(name)).for_each(|(_, value)| secrets.add(value));
+    plan.effects.iter().for_each(|effect| collect_marked(effect, &mut secrets));
+    collect_module_secrets(&values, &document.configuration.root_module, &mut secrets)?;
+    let secrets = secrets.finish();
 
     let concealer = Concealer::new(key, &secrets);
     for effect in &mut plan.effects {
@@ -97,7 +97,7 @@ fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, Read
         output.public &= !conceal::holds_secret(&output.value);
     }
     drop(concealer);
-    Ok(Reading { plan, state, secrets, variables })
+    Ok(Reading { plan: Plan { secrets, ..plan }, state, variables })
 }
 
 fn parse_document(text: &str) -> Result<Document<'_>, ReadError> {
@@ -125,22 +125,22 @@ fn trace_configuration(
     let mut tracer = trace::Tracer::new(values, &configuration.root_module, variables);
     plan.configs = tracer.configs(&mut plan.effects, configuration)?;
     plan.providers = tracer.providers(configuration, state)?;
-    let mut inputs = Inputs { variables: tracer.module_variables()?, ..Inputs::default() };
+    let mut inputs = tracer.module_variables()?;
     for relevant in &document.relevant_attributes {
         let step = |step: &Value| match step {
             Value::Number(index) => index.parse().ok().map(Step::Index),
             _ => step.as_str().map(|key| Step::Key(key.into())),
         };
         let path: Path = values.parse(relevant.attribute)?.items().iter().map_while(step).collect();
-        let path = show_path(&path);
-        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
-        inputs.relevant.push([&relevant.resource, dot, &path].concat().into());
+        inputs.relevant.push(address::reference(&relevant.resource, &path).into());
     }
     inputs.relevant.sort();
     inputs.relevant.dedup();
     tracer.objects.extend(inputs.relevant.iter().cloned());
+    let mut references = Vec::from_iter(tracer.objects);
+    references.sort_unstable();
     let mut resolver = referents::Resolver::new(values, &plan.effects, state);
-    let resolved = tracer.objects.into_iter().map(|reference| resolver.resolve(&reference).map(|to| (reference, to)));
+    let resolved = references.into_iter().map(|reference| resolver.resolve(&reference).map(|to| (reference, to)));
     inputs.referents = resolved.collect::<Result<_, _>>()?;
     plan.inputs = inputs;
     Ok(())
@@ -151,6 +151,22 @@ fn collect_marked(effect: &Effect, secrets: &mut Collector) {
         let (before, after) = (effect.before.at(path), effect.after.at(path));
         before.into_iter().chain(after.filter(|_| before != after)).for_each(|secret| secrets.add(secret));
     }
+}
+
+/// The constants that sensitive variables of modules get.
+fn collect_module_secrets(values: &Values, module: &raw::Module, secrets: &mut Collector) -> Result<(), ReadError> {
+    for call in module.module_calls.values() {
+        for (name, variable) in call.module.variables.iter().filter(|(_, variable)| variable.sensitive) {
+            match call.expressions.get(name) {
+                Some(argument) => {
+                    values.parse(Some(argument))?.get("constant_value").into_iter().for_each(|it| secrets.add(it))
+                }
+                None => secrets.add(&values.parse(variable.default)?),
+            }
+        }
+        collect_module_secrets(values, &call.module, secrets)?;
+    }
+    Ok(())
 }
 
 fn failing_checks(values: &Values, checks: &[Check]) -> Result<Vec<(Text, Value)>, ReadError> {
@@ -207,6 +223,7 @@ fn outputs(values: &Values, document: &Document, secrets: &mut Collector) -> Res
             outputs.push(Output {
                 name: name.clone(),
                 public: effect.marks.paths().next().is_none(),
+                settled: effect.action == Action::Keep,
                 value: effect.after,
             });
         }
@@ -217,7 +234,7 @@ fn outputs(values: &Values, document: &Document, secrets: &mut Collector) -> Res
         if output.sensitive {
             secrets.add(&value);
         }
-        outputs.push(Output { name: name.clone(), value, public: !output.sensitive });
+        outputs.push(Output { name: name.clone(), value, public: !output.sensitive, settled: false });
     }
     let declared = &document.configuration.root_module.outputs;
     for output in outputs.iter_mut().filter(|output| declared.get(&output.name).is_some_and(|it| it.sensitive)) {

@@ -25,7 +25,7 @@ impl std::ops::Deref for Str<'_> {
 /// A struct whose fields default when absent or null, and which keeps the keys that it doesn't
 /// know. `#[serde(flatten)]` would do that only by building every value.
 macro_rules! open_struct {
-    ($name:ident { $($field:ident: $type:ty,)* } skipping $($skipped:literal)|+) => {
+    ($name:ident { $($field:ident: $type:ty,)* } $(skipping $($skipped:literal)|+)?) => {
         #[derive(Default)]
         pub struct $name<'a> {
             $(pub $field: $type,)*
@@ -55,7 +55,7 @@ macro_rules! open_struct {
                             }
                             self.$field = map.next_value::<Option<_>>()?.unwrap_or_default();
                         })*
-                        $($skipped)|+ => _ = map.next_value::<IgnoredAny>()?,
+                        $($($skipped)|+ => _ = map.next_value::<IgnoredAny>()?,)?
                         _ => self.unrecognised.push((key, map.next_value()?)),
                     }
                 }
@@ -111,14 +111,11 @@ pub struct Variable<'a> {
     pub value: Raw<'a>,
 }
 
-#[derive(Deserialize)]
-pub struct Deferred<'a> {
-    #[serde(default)]
-    pub reason: Text,
-    #[serde(borrow)]
-    pub resource_change: Option<Entry<'a>>,
-    pub action_invocation: Raw<'a>,
-}
+open_struct!(Deferred {
+    reason: Text,
+    resource_change: Option<Entry<'a>>,
+    action_invocation: Raw<'a>,
+});
 
 #[derive(Deserialize)]
 pub struct Relevant<'a> {

@@ -12,14 +12,14 @@ pub struct Resolver<'a> {
     values: &'a Values<'a>,
     effects: &'a [Effect],
     state: &'a State,
-    /// Many references may read parts of one large data source.
-    parsed: HashMap<&'a str, Value>,
+    /// The object that was read last. References come sorted, and many may read parts of one.
+    parsed: (&'a str, Value),
     rules: HashMap<Text, Applicable<'static>>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(values: &'a Values, effects: &'a [Effect], state: &'a State) -> Self {
-        Self { values, effects, state, parsed: HashMap::new(), rules: HashMap::new() }
+        Self { values, effects, state, parsed: Default::default(), rules: HashMap::new() }
     }
 
     pub fn resolve(&mut self, reference: &str) -> Result<Vec<Referent>, ReadError> {
@@ -61,11 +61,10 @@ impl<'a> Resolver<'a> {
             Some(_) => return None,
             None => {
                 let object = self.state.object(instance, "")?;
-                if object.managed {
-                    &self.state.values(object).unwrap_or_default()
-                } else {
-                    self.parsed.entry(instance).or_insert_with(|| self.state.values(object).unwrap_or_default())
+                if self.parsed.0 != instance {
+                    self.parsed = (instance, self.state.values(object).unwrap_or_default());
                 }
+                &self.parsed.1
             }
         };
         let value = whole.at(path).unwrap_or(&Value::Null);

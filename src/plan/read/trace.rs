@@ -1,16 +1,18 @@
 //! Follows references through module calls and outputs, to what they finally read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
+use smol_str::format_smolstr;
 
 use super::address::join;
 use super::raw::{Module, ModuleCall, Raw};
 use super::syntax::Syntax;
 use super::{ReadError, Values};
-use crate::plan::{Setting, Source, Term};
-use crate::value::{Digest, DigestKey, Path, Segment, Step, Text, Value, lookup, segments, show_path};
+use crate::plan::{Inputs, Setting, Source, Term};
+use crate::value::{Digest, DigestKey, Path, Segment, Step, Text, Value, lookup, segments, show_path, without_keys};
 
 /// One module instance. `[*]` in its address stands for every instance of a call.
 pub struct Scope<'a> {
@@ -49,11 +51,12 @@ struct Search<'a> {
 }
 
 pub struct Tracer<'a> {
-    values: &'a Values<'a>,
+    pub values: &'a Values<'a>,
     variables: &'a [(Text, Value)],
     scopes: HashMap<Text, Rc<Scope<'a>>>,
     syntax: HashMap<usize, Rc<Syntax>>,
     traced: HashMap<(Text, usize, Text), Source>,
+    digests: HashMap<*const Value, Digest>,
     /// The module instances whose locals are read.
     pub local_scopes: BTreeSet<Text>,
     pub objects: HashSet<Text>,
@@ -70,6 +73,7 @@ impl<'a> Tracer<'a> {
             scopes: [(Text::default(), root)].into_iter().collect(),
             syntax: HashMap::default(),
             traced: HashMap::default(),
+            digests: HashMap::default(),
             local_scopes: BTreeSet::from([Text::default()]),
             objects: HashSet::default(),
             short_values: HashMap::default(),
@@ -155,21 +159,35 @@ impl<'a> Tracer<'a> {
     }
 
     /// The source of every variable of each module in `local_scopes`.
-    pub fn module_variables(&mut self) -> Result<BTreeMap<Text, Vec<(Text, Source)>>, ReadError> {
-        let mut modules = BTreeMap::new();
+    pub fn module_variables(&mut self) -> Result<Inputs, ReadError> {
+        let mut inputs = Inputs::default();
         // An argument may read a local of the caller, which adds that module to the set.
         while let Some(address) = self.local_scopes.pop_last() {
-            let Some(scope) = self.scope(&address).filter(|_| !modules.contains_key(&address)) else { continue };
-            let mut names: Vec<_> = scope.module.variables.keys().collect();
-            if scope.caller.is_none() {
-                names = self.variables.iter().map(|(name, _)| name).collect();
+            let Some(scope) = self.scope(&address).filter(|_| !inputs.variables.contains_key(&address)) else {
+                continue;
+            };
+            let Some((_, call)) = scope.caller else {
+                inputs
+                    .variables
+                    .insert(address, self.traced_variables(&scope, self.variables.iter().map(|(name, _)| name))?);
+                continue;
+            };
+            if let Entry::Vacant(defaults) = inputs.defaults.entry(without_keys(&address).into()) {
+                let names = scope.module.variables.keys().filter(|name| !call.expressions.contains_key(*name));
+                defaults.insert(self.traced_variables(&scope, names)?);
             }
-            let place = Place::within(&scope);
-            let traced =
-                names.into_iter().map(|name| Ok((name.clone(), self.trace(&place, &format!("var.{name}").into())?)));
-            modules.insert(address, traced.collect::<Result<_, ReadError>>()?);
+            inputs.variables.insert(address, self.traced_variables(&scope, call.expressions.keys())?);
         }
-        Ok(modules)
+        Ok(inputs)
+    }
+
+    fn traced_variables(
+        &mut self,
+        scope: &Rc<Scope<'a>>,
+        names: impl Iterator<Item = &'a Text>,
+    ) -> Result<Vec<(Text, Source)>, ReadError> {
+        let place = Place::within(scope);
+        names.map(|name| Ok((name.clone(), self.trace(&place, &format_smolstr!("var.{name}"))?))).collect()
     }
 
     fn trace(&mut self, place: &Place<'a>, reference: &Text) -> Result<Source, ReadError> {
@@ -200,7 +218,7 @@ impl<'a> Tracer<'a> {
             "var" => return self.variable(scope, name, parts.map(Segment::step).collect(), search),
             "module" => {
                 let key = parts.next_if(|part| matches!(part, Segment::Key(_)));
-                let wanted = parts.next().map(Segment::step);
+                let (wanted, part) = (parts.next().map(Segment::step), parts.map(Segment::step).collect::<Path>());
                 let Some(child) = self.child(scope, name, key) else {
                     search.terms.push(Term::Other(reference.clone()));
                     return Ok(());
@@ -210,20 +228,21 @@ impl<'a> Tracer<'a> {
                 for (output, config) in named.into_iter().chain(outputs.iter().take_while(|_| named.is_none())) {
                     let via = format!("module.{name}.{output}").into();
                     let syntax = self.parsed(config.expression, Syntax::new)?;
-                    self.enter(&syntax, &Place::within(&child), via, &[], search);
+                    self.enter(&syntax, &Place::within(&child), via, &part, search);
                 }
             }
             // `each.key` and `count.index` need no tracing: the instance's address fixes them.
-            "each" if name == "value" => {
+            "each" if name == "value" && place.for_each.is_some() => {
                 let syntax = self.parsed(place.for_each, Syntax::new)?;
                 self.enter(&syntax, &Place::within(scope), "each.value".into(), &[], search);
                 if reference != "each.value" {
                     search.terms.push(Term::Other(reference.clone()));
                 }
             }
-            "local" => {
+            // The JSON leaves out the `for_each` of a provider, as it does locals.
+            "local" | "each" if head == "local" || name == "value" => {
                 self.local_scopes.insert(scope.address.clone());
-                search.terms.push(Term::Local(scope.address.clone()));
+                search.terms.push(Term::Local { module: scope.address.clone(), name: reference.clone() });
             }
             "each" | "count" | "self" | "path" | "terraform" | "tofu" | "ephemeral" => {
                 search.terms.push(Term::Other(reference.clone()));
@@ -273,6 +292,9 @@ impl<'a> Tracer<'a> {
                 search.terms.push(Term::Constant { via, value });
             }
             Syntax::References(references) => {
+                search
+                    .terms
+                    .extend((!part.is_empty()).then(|| Term::Other(format_smolstr!("its part {}", show_path(part)))));
                 search.pending.extend(references.iter().map(|reference| (place.clone(), reference.clone())));
             }
             Syntax::Block(_) | Syntax::Blocks(_) => {}
@@ -281,7 +303,13 @@ impl<'a> Tracer<'a> {
 
     fn digest_at(&mut self, value: &Value, part: &[Step]) -> Digest {
         let value = value.at(part).unwrap_or(value);
-        let digest = self.values.key.value(value);
+        let digest = || self.values.key.value(value);
+        // Each instance of a module reads the same `for_each` map, which lives as long as the tracer.
+        let digest = if value.is_object() || !value.items().is_empty() {
+            *self.digests.entry(std::ptr::from_ref(value)).or_insert_with(digest)
+        } else {
+            digest()
+        };
         self.remember(value, digest);
         digest
     }

@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
@@ -40,10 +41,23 @@ pub async fn answer(
     if let Fault::Slow(delay) = fault {
         tokio::time::sleep(delay).await;
     }
-    let mut state = github.lock();
+    let (mut head, body) = respond(&mut github.lock(), &call, fault).into_parts();
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+    head.headers.insert("etag", format!("\"{}\"", hex::encode(Sha256::digest(&body))).parse().unwrap());
+    if head.status == StatusCode::OK && headers.get("if-none-match") == head.headers.get("etag") {
+        return StatusCode::NOT_MODIFIED.into_response();
+    }
+    github.lock().quota_used += usize::from(call.token.starts_with("ghs_"));
+    (head, body).into_response()
+}
+
+fn respond(state: &mut State, call: &Call, fault: Fault) -> Response {
+    if let Some((_, status)) = state.broken.filter(|(part, _)| call.path.contains(part)) {
+        return refusal(status, "Sorry, this diff is taking too long to generate");
+    }
     state.calls.push(format!("{} {}", call.method, call.path));
     let Some(path) = call.path.strip_prefix("/api/v3/") else {
-        return state.website(&call).unwrap_or(refusal(404, "Not Found"));
+        return state.website(call).unwrap_or(refusal(404, "Not Found"));
     };
     let writes = state.writes;
     let response = match fault {
@@ -52,7 +66,7 @@ pub async fn answer(
             return ([("retry-after", seconds.to_string())], refusal(403, "You have exceeded a secondary rate limit"))
                 .into_response();
         }
-        _ => state.rest(&call, &path.split('/').collect::<Vec<_>>()).unwrap_or(refusal(404, "Not Found")),
+        _ => state.rest(call, &path.split('/').collect::<Vec<_>>()).unwrap_or(refusal(404, "Not Found")),
     };
     if fault == Fault::LostReplies && state.writes > writes { refusal(502, "Bad Gateway") } else { response }
 }

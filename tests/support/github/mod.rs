@@ -101,7 +101,11 @@ pub struct State {
     pub lagging: bool,
     /// As in API versions from 2026 on.
     pub hides_merge_commits: bool,
+    /// A part of a path, and the status that calls with it get.
+    pub broken: Option<(&'static str, u16)>,
     pub calls: Vec<String>,
+    /// The calls with an installation's token that did not get a 304.
+    pub quota_used: usize,
     pub writes: usize,
     pub oidc_keys: Vec<(&'static str, &'static keys::Key)>,
     /// What the token endpoint of Actions puts into tokens.
@@ -140,7 +144,9 @@ impl GitHub {
             fault: Fault::None,
             lagging: false,
             hides_merge_commits: false,
+            broken: None,
             calls: Vec::new(),
+            quota_used: 0,
             writes: 0,
             oidc_keys: vec![("first", &keys::FIRST)],
             run_claims: Value::Null,
