@@ -24,6 +24,8 @@ inputs:
   wait:
     description: For check and apply, the seconds to wait for people to approve a denial.
     default: "0"
+  options:
+    description: For apply, further options for the tool, such as -lock-timeout=5m.
   tool:
     description: tofu, terraform or terragrunt. The default is whichever can read the plan.
   token:
@@ -31,7 +33,7 @@ inputs:
 
 outputs:
   id:
-    description: The id of the plan or the check.
+    description: The id of the plan or the check. Empty after the upload of several units.
     value: ${{ steps.client.outputs.id }}
   url:
     description: Its page.
@@ -73,6 +75,7 @@ runs:
         INPUT_PLAN: ${{ inputs.plan }}
         INPUT_EXPORT: ${{ inputs.export }}
         INPUT_WAIT: ${{ inputs.wait }}
+        INPUT_OPTIONS: ${{ inputs.options }}
         INPUT_TOOL: ${{ inputs.tool }}
         INPUT_TOKEN: ${{ inputs.token }}
       run: exec "$GITHUB_ACTION_PATH/action/run"

@@ -1,9 +1,11 @@
 # Make the three secrets once, and keep the file: without the master key the stored plans are lost.
 #
-#   for name in POSTGRES_PASSWORD PLANPARITY_ADMIN_TOKEN PLANPARITY_MASTER_KEY; do
+#   (umask 077; set -C; for name in POSTGRES_PASSWORD PLANPARITY_ADMIN_TOKEN PLANPARITY_MASTER_KEY; do
 #     echo "$name=$(openssl rand -hex 32)"
-#   done > .env
+#   done > .env)
 #   docker compose up --detach --wait
+#
+# Any other PLANPARITY_ variable goes into .env too.
 services:
   planparity:
     build: .
@@ -11,11 +13,13 @@ services:
     depends_on:
       postgres:
         condition: service_healthy
+    env_file: .env
+    # For a configuration file, add this and PLANPARITY_CONFIG=/etc/planparity/planparity.toml.
+    # volumes: ["./etc:/etc/planparity:ro"]
     environment:
       DATABASE_URL: postgres://planparity:${POSTGRES_PASSWORD:?see the top of docker-compose.yml}@postgres/planparity
       PLANPARITY_ADMIN_TOKEN: ${PLANPARITY_ADMIN_TOKEN:?see the top of docker-compose.yml}
       PLANPARITY_MASTER_KEY: ${PLANPARITY_MASTER_KEY:?see the top of docker-compose.yml}
-      PLANPARITY_PREVIOUS_MASTER_KEY: ${PLANPARITY_PREVIOUS_MASTER_KEY:-}
       PLANPARITY_PUBLIC_URL: ${PLANPARITY_PUBLIC_URL:-http://127.0.0.1:8080}
     # On loopback, for a proxy that ends TLS.
     ports: ["127.0.0.1:8080:8080"]

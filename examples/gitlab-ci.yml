@@ -1,5 +1,5 @@
 # For a service without a GitHub App: an admin approves each plan. Set PLANPARITY_URL and
-# PLANPARITY_TOKEN as CI/CD variables, and use an image that has tofu, git and planparity.
+# PLANPARITY_TOKEN as CI/CD variables, and use a glibc image that has tofu, git and planparity.
 variables:
   PLANPARITY_STACK: prod
 

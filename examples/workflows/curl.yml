@@ -27,10 +27,10 @@ jobs:
           HEAD: ${{ github.event.pull_request.head.sha }}
         run: |
           tofu show -json tfplan > plan.json
-          token=$(curl -fsS -G "$ACTIONS_ID_TOKEN_REQUEST_URL" --data-urlencode "audience=$URL" \
+          token=$(curl -fsS -G "$ACTIONS_ID_TOKEN_REQUEST_URL" --data-urlencode "audience=${URL%/}" \
             --oauth2-bearer "$ACTIONS_ID_TOKEN_REQUEST_TOKEN" | jq -r .value)
           curl -sS --fail-with-body --retry 5 -L --max-redirs 0 --oauth2-bearer "$token" --data-binary @plan.json \
-            "$URL/v1/repos/$GITHUB_REPOSITORY/plans?stack=prod&pr=$PR&commit=$HEAD"
+            "${URL%/}/v1/repos/$GITHUB_REPOSITORY/plans?stack=prod&pr=$PR&commit=$HEAD"
 
   apply:
     if: github.event_name == 'push'
@@ -49,8 +49,8 @@ jobs:
           URL: ${{ vars.PLANPARITY_URL }}
         run: |
           tofu show -json tfplan > plan.json
-          token=$(curl -fsS -G "$ACTIONS_ID_TOKEN_REQUEST_URL" --data-urlencode "audience=$URL" \
+          token=$(curl -fsS -G "$ACTIONS_ID_TOKEN_REQUEST_URL" --data-urlencode "audience=${URL%/}" \
             --oauth2-bearer "$ACTIONS_ID_TOKEN_REQUEST_TOKEN" | jq -r .value)
           curl -sS --fail-with-body --retry 5 -L --max-redirs 0 --oauth2-bearer "$token" --data-binary @plan.json \
-            -H 'Accept: text/plain' "$URL/v1/repos/$GITHUB_REPOSITORY/checks?stack=prod&commit=$GITHUB_SHA"
+            -H 'Accept: text/plain' "${URL%/}/v1/repos/$GITHUB_REPOSITORY/checks?stack=prod&commit=$GITHUB_SHA"
       - run: tofu apply -input=false tfplan

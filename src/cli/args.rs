@@ -92,8 +92,8 @@ pub struct Diff {
 #[derive(Args)]
 pub struct Where {
     /// The service. The token comes from PLANPARITY_TOKEN, or else from GitHub Actions' OIDC
-    #[arg(long, env = "PLANPARITY_URL")]
-    pub url: url::Url,
+    #[arg(long, env = "PLANPARITY_URL", default_value = "", hide_default_value = true)]
+    pub url: String,
     #[arg(long, value_name = "OWNER/NAME", env = "GITHUB_REPOSITORY")]
     pub repo: String,
     /// [default: the run's commit or pull request head, or else `git rev-parse HEAD`]

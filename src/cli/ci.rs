@@ -48,6 +48,7 @@ pub async fn upload(args: &Upload) -> anyhow::Result<()> {
             }
         })?;
     }
+    let mut has_changes = false;
     for unit in &units {
         let plan = client
             .upload(unit, pull, base.as_deref(), &args.export)
@@ -64,15 +65,16 @@ pub async fn upload(args: &Upload) -> anyhow::Result<()> {
             actions::annotate("warning", "planparity", late);
         }
         actions::summarize(&format!("{}: [{}](<{}>)\n", code(&unit.stack), plan.summary, plan.url))?;
-        let has_changes = (!plan.summary.is_empty()).to_string();
-        actions::set_outputs(&[
-            ("id", &plan.id.to_string()),
-            ("fingerprint", &plan.fingerprint),
-            ("url", &plan.url),
-            ("has-changes", &has_changes),
-        ])?;
+        has_changes |= !plan.summary.is_empty();
+        if units.len() == 1 {
+            actions::set_outputs(&[
+                ("id", &plan.id.to_string()),
+                ("fingerprint", &plan.fingerprint),
+                ("url", &plan.url),
+            ])?;
+        }
     }
-    Ok(())
+    actions::set_outputs(&[("has-changes", &has_changes.to_string())])
 }
 
 pub async fn expect(args: &Expect) -> anyhow::Result<()> {

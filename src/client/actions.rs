@@ -44,7 +44,8 @@ pub fn oidc_token(
     let (url, token) =
         variable("ACTIONS_ID_TOKEN_REQUEST_URL").zip(variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN")).context(missing)?;
     let audience = variable("PLANPARITY_OIDC_AUDIENCE").unwrap_or_else(|| audience.to_owned());
-    let request = http.get(url).query(&[("audience", audience)]).bearer_auth(token);
+    let request =
+        http.get(url).query(&[("audience", audience)]).bearer_auth(token).timeout(std::time::Duration::from_secs(30));
     Ok(async { Ok(request.send().await?.error_for_status()?.json::<Issued>().await?.value) })
 }
 

@@ -25,7 +25,10 @@ pub fn read_file(file: &Path) -> anyhow::Result<Vec<u8>> {
     } else {
         std::fs::read(file)
     };
-    read.with_context(|| format!("can't read {}", file.display()))
+    let in_cache = r#" (Terragrunt saves a plan in its cache folder, unless you plan with -out="$PWD/tfplan")"#;
+    read.with_context(|| {
+        format!("can't read {}{}", file.display(), if Path::new("terragrunt.hcl").exists() { in_cache } else { "" })
+    })
 }
 
 pub fn units(input: &Path, stack: Option<&str>, tool: Option<Tool>) -> anyhow::Result<Vec<Unit>> {
@@ -45,7 +48,7 @@ pub fn units(input: &Path, stack: Option<&str>, tool: Option<Tool>) -> anyhow::R
     let folder = input.display();
     ensure!(
         !units.is_empty(),
-        "There is no tfplan.json in {folder}. Run `terragrunt run --all --json-out-dir {folder} -- plan`."
+        "There is no tfplan.json in {folder}. Run `terragrunt run --all --out-dir SAVED --json-out-dir {folder} -- plan`."
     );
     Ok(units)
 }

@@ -22,6 +22,9 @@ use crate::store::checks::Outcome;
 
 /// The longest pause between attempts.
 const MAX_PAUSE: Duration = Duration::from_secs(10);
+const LEAST_ATTEMPT: Duration = Duration::from_secs(5);
+/// Longer than the service takes for any answer.
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(120);
 const OUTCOME_PATIENCE: Duration = Duration::from_secs(20);
 
 /// The service said no, and why.
@@ -45,12 +48,14 @@ enum Attempt {
 }
 
 impl Client {
-    pub fn new(url: &url::Url, repository: &str, commit: String, patience: Duration) -> anyhow::Result<Self> {
-        ensure!(matches!(url.scheme(), "http" | "https"), "The service's URL must start with https:// or http://.");
+    pub fn new(url: &str, repository: &str, commit: String, patience: Duration) -> anyhow::Result<Self> {
+        let url = url::Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url
+            .context("Set PLANPARITY_URL or --url to the service's address, such as https://planparity.example.com.")?;
         crate::http::extract::FullName::try_from(repository.to_owned()).map_err(|why| anyhow!("For --repo, {why}."))?;
         // A proxy's redirect to its login page would end in a 200.
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        let http = http.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(180)).build()?;
+        let http = http.connect_timeout(Duration::from_secs(10)).build()?;
         Ok(Self {
             http,
             url: url.as_str().trim_end_matches('/').to_owned(),
@@ -91,7 +96,7 @@ impl Client {
     pub async fn check(&self, unit: &Unit, wait: Duration) -> anyhow::Result<Report> {
         let query = [("stack", &*unit.stack), ("commit", &self.commit), ("wait", &wait.as_secs().to_string())];
         let request = self.http.post(self.route("checks")).query(&query).body(unit.compressed.clone());
-        let (status, report): (_, Report) = self.call(request, self.patience).await?;
+        let (status, report): (_, Report) = self.call(request, self.patience + wait).await?;
         ensure!(
             (status == StatusCode::OK) == report.goes_ahead(),
             "The answer's status, {status}, contradicts its verdict."
@@ -117,22 +122,23 @@ impl Client {
     ) -> anyhow::Result<(StatusCode, T)> {
         let (deadline, mut backoff) = (Instant::now() + patience, Duration::from_millis(500));
         loop {
-            let (error, advised) =
-                match self.attempt(request.try_clone().context("the request can't be repeated")?).await? {
-                    Attempt::Passing(error, advised) => (error, advised),
-                    Attempt::Answered(status, body) => {
-                        let expected = status.is_success() || status == StatusCode::CONFLICT;
-                        return match serde_json::from_slice::<Problem>(&body) {
-                            Err(_) if expected => {
-                                Ok((status, serde_json::from_slice(&body).map_err(|_| self.foreign(status))?))
-                            }
-                            _ => Err(self.refusal(status, &body)),
-                        };
-                    }
-                };
+            let mut request = request.try_clone().context("the request can't be repeated")?;
+            request = request.timeout(deadline.duration_since(Instant::now()).clamp(LEAST_ATTEMPT, LONGEST_ATTEMPT));
+            let (error, advised) = match self.attempt(request).await? {
+                Attempt::Passing(error, advised) => (error, advised),
+                Attempt::Answered(status, body) => {
+                    let expected = status.is_success() || status == StatusCode::CONFLICT;
+                    return match serde_json::from_slice::<Problem>(&body) {
+                        Err(_) if expected => {
+                            Ok((status, serde_json::from_slice(&body).map_err(|_| self.foreign(status))?))
+                        }
+                        _ => Err(self.refusal(status, &body)),
+                    };
+                }
+            };
             let left = deadline.duration_since(Instant::now());
             if left.is_zero() {
-                return Err(error.context(format!("No answer within {} seconds", patience.as_secs())));
+                return Err(error.context(format!("No answer from {} within {} s", self.url, patience.as_secs())));
             }
             let pause = advised.unwrap_or(backoff).min(MAX_PAUSE).min(left);
             eprintln!("planparity: {} Trying again in {:.1} s.", printable(&format!("{error:#}")), pause.as_secs_f32());

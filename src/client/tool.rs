@@ -26,9 +26,13 @@ impl Tool {
         Ok(command)
     }
 
-    /// The JSON of a saved plan. Only the program that made a plan can read it, so trying finds the right one.
+    /// The JSON of a saved plan. The two programs share version numbers and can then read each other's
+    /// plans, so the lock file decides. Without one, no provider is at stake.
     pub fn render(chosen: Option<Self>, plan: &Path) -> anyhow::Result<(Self, Vec<u8>)> {
-        let chosen = chosen.or(Path::new("terragrunt.hcl").exists().then_some(Self::Terragrunt));
+        let lock = std::fs::read_to_string(".terraform.lock.hcl").unwrap_or_default();
+        let initialised =
+            [Self::Tofu, Self::Terraform].into_iter().find(|tool| lock.contains(&format!("\"{tool} init\"")));
+        let chosen = chosen.or(Path::new("terragrunt.hcl").exists().then_some(Self::Terragrunt)).or(initialised);
         let candidates = chosen.map_or(vec![Self::Tofu, Self::Terraform], |tool| vec![tool]);
         let mut failures = Vec::new();
         for tool in candidates {
@@ -64,7 +68,9 @@ impl Tool {
                 _ = terminate.recv() => Signal::SIGTERM,
             };
             if let Some(id) = child.id() {
-                let _ = kill(Pid::from_raw(id as i32), received);
+                // Terragrunt expects the whole group to get a signal, and passes it on only 15 seconds later.
+                let id = if matches!(self, Self::Terragrunt) { -(id as i32) } else { id as i32 };
+                let _ = kill(Pid::from_raw(id), received);
             }
         }
     }

@@ -127,6 +127,10 @@ impl Gate {
         if let Some((plan, _)) = self.plans.get(&id) {
             return Ok(plan);
         }
+        let _turn = self.turn(0, &format!("plan {id}")).await;
+        if let Some((plan, _)) = self.plans.get(&id) {
+            return Ok(plan);
+        }
         let removed = || Code::ContentsRemoved.because("This plan's contents were removed after `retention_days`.");
         let sealed = store::plans::contents(&mut *self.store.db().await?, id).await?.ok_or_else(removed)?;
         let (plan, size) = compute(sealed.len() > 4096, || {
@@ -137,6 +141,15 @@ impl Gate {
         })?;
         self.remember(id, &plan, size);
         Ok(plan)
+    }
+
+    /// Opens the plan that a check of this stack most likely answers to.
+    pub async fn warm(self: Arc<Self>, repository: i64, stack: String) -> Result<()> {
+        let newest = store::plans::newest_pending(&mut *self.store.db().await?, repository, &stack).await?;
+        if let Some(id) = newest {
+            self.plan(id).await?;
+        }
+        Ok(())
     }
 
     fn remember(&self, id: Uuid, plan: &Arc<Plan>, size: usize) {
@@ -185,6 +198,13 @@ impl Gate {
     fn publications(&self, repository: &Repository, pulls: impl IntoIterator<Item = i64>) -> Batch {
         let job = |pull| Some(Job::Pull(installed(repository)?, pull));
         Batch { jobs: pulls.into_iter().filter_map(job).collect(), delay: self.options.publish_delay }
+    }
+
+    /// Waking a worker costs two queries, so jobs that have time are left to the workers' polling.
+    pub fn wake_for(&self, batch: &Batch) {
+        if !batch.jobs.is_empty() && batch.delay < Duration::from_millis(500) {
+            self.new_jobs.notify_one();
+        }
     }
 
     /// Ends a transaction that may change what checks answer, and what pull requests show.

@@ -86,9 +86,7 @@ impl Case<'_> {
         if recorded {
             tracing::info!(repository = repository.name, stack, commit, verdict = check.verdict, %id, "check");
         }
-        if !check.jobs.jobs.is_empty() {
-            gate.new_jobs.notify_one();
-        }
+        gate.wake_for(&check.jobs);
         Ok(recorded.then(|| gate.addressed(report, id)))
     }
 

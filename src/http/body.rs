@@ -99,6 +99,10 @@ impl Bodies {
                 return Err(busy());
             }
             bytes.extend_from_slice(data);
+            if data.len() > SMALL {
+                // From a fast client, megabytes would otherwise arrive before other requests get a turn.
+                tokio::task::yield_now().await;
+            }
         }
         Ok((bytes, share))
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -22,6 +22,8 @@ use crate::report::{Report, values};
 use crate::store::checks::{CheckRow, Outcome};
 
 const MAX_WAIT: u64 = 60;
+/// A larger body takes long enough to read that the approved plan can be opened meanwhile.
+const WORTH_WARMING: u64 = 32 << 10;
 
 /// The output of `terraform show -json PLANFILE`: plain, gzip or zstd, under any content type.
 #[derive(Serialize, ToSchema)]
@@ -151,6 +153,9 @@ pub async fn check(
     let gate = &service.gate;
     let repository = gate.enter(&caller, Scope::Check, &path.name()).await?;
     let question = gate.question(&caller, &repository, &query.stack, &query.commit).await?;
+    if body.size_hint().lower() > WORTH_WARMING {
+        tokio::spawn(gate.clone().warm(repository.id, query.stack.to_string()));
+    }
     let (reading, _share) = service.bodies.plan(body, &gate.vault.digests).await?;
     let report = gate.check(&question, &reading, Duration::from_secs(query.wait), service.stop.cancelled()).await?;
     service.metrics.count_check(&report);

@@ -96,9 +96,15 @@ fn is_github_name(text: &str) -> bool {
     is_word(text, 100) && text.bytes().any(|byte| byte != b'.')
 }
 
-checked!(Label, r"^[^\x00-\x1f\x7f-\x9f]{1,200}$", "expected 1 to 200 characters, with no control character", |text| {
-    ((1..=200).contains(&text.chars().count()) && !text.contains(char::is_control)).then_some(text)
-});
+checked!(
+    Label,
+    r"^[^\x00-\x1f\x7f-\x9f]{1,200}$",
+    "expected 1 to 200 characters, with no control character and no space at either end",
+    |text| {
+        ((1..=200).contains(&text.chars().count()) && !text.contains(char::is_control) && text.trim() == text)
+            .then_some(text)
+    }
+);
 checked!(CommitId, "^[A-Za-z0-9._-]{1,64}$", "expected a commit id, as `git rev-parse HEAD` prints it", |text| {
     is_word(&text, 64).then(|| text.to_lowercase())
 });

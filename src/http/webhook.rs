@@ -49,8 +49,6 @@ pub async fn receive(State(service): State<Shared>, headers: HeaderMap, body: Bo
         jobs: Batch { jobs: cue.jobs(event), delay },
     };
     deliveries::record(&mut *gate.store.db().await?, &delivery).await?;
-    if !delivery.jobs.jobs.is_empty() {
-        gate.new_jobs.notify_one();
-    }
+    gate.wake_for(&delivery.jobs);
     Ok(StatusCode::ACCEPTED)
 }

@@ -2,7 +2,7 @@
 //! concealed alike after each was read alone.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -90,21 +90,25 @@ impl<'a> Concealer<'a> {
         }
         let inputs = &mut plan.inputs;
         inputs.variables.values_mut().flatten().for_each(|(_, source)| self.source(source));
-        inputs.variables = self.rekeyed(std::mem::take(&mut inputs.variables)).into_iter().collect();
-        inputs.referents.values_mut().for_each(|instances| *instances = self.rekeyed(std::mem::take(instances)));
-        inputs.referents = self.rekeyed(std::mem::take(&mut inputs.referents)).into_iter().collect();
+        self.rekey(&mut inputs.variables);
+        inputs.referents.values_mut().for_each(|instances| self.resort(instances));
+        self.rekey(&mut inputs.referents);
         inputs.relevant.iter_mut().for_each(|reference| self.address(reference));
         inputs.relevant.sort();
         plan.failing_checks.iter_mut().for_each(|(_, messages)| self.copies(messages, false));
-        plan.failing_checks = self.rekeyed(std::mem::take(&mut plan.failing_checks));
-        plan.drifted = self.rekeyed(std::mem::take(&mut plan.drifted));
+        self.resort(&mut plan.failing_checks);
+        self.resort(&mut plan.drifted);
     }
 
-    fn rekeyed<T>(&self, entries: impl IntoIterator<Item = (Text, T)>) -> Vec<(Text, T)> {
-        let mut entries: Vec<_> = entries.into_iter().collect();
-        entries.iter_mut().for_each(|(address, _)| self.address(address));
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
-        entries
+    fn resort<T>(&self, by_address: &mut [(Text, T)]) {
+        by_address.iter_mut().for_each(|(address, _)| self.address(address));
+        by_address.sort_by(|a, b| a.0.cmp(&b.0));
+    }
+
+    fn rekey<T>(&self, by_address: &mut BTreeMap<Text, T>) {
+        let secret: Vec<_> =
+            by_address.extract_if(.., |address, _| self.concealed_address(address).is_some()).collect();
+        by_address.extend(secret.into_iter().filter_map(|(address, it)| Some((self.concealed_address(&address)?, it))));
     }
 
     fn effect(&self, effect: &mut Effect) {
@@ -246,7 +250,9 @@ impl<'a> Concealer<'a> {
     }
 
     fn concealed_address(&self, address: &str) -> Option<Text> {
-        if !address.contains('"') {
+        // Nearly always there is no escape, so what stands between quotes is the key itself.
+        let escaped = memchr::memchr2(b'\\', b'{', address.as_bytes()).is_some();
+        if !escaped && !address.split('"').skip(1).step_by(2).any(|key| self.is_secret(key)) {
             return None;
         }
         let mut concealed: Option<String> = None;

@@ -59,13 +59,20 @@ pub struct Batch {
 }
 
 /// Enqueues the [`Batch`] that is bound as `$1` to `$3`, if `$guard` has a row.
+///
+/// A job that was just put off is left as it is, or a burst would queue up on its row. The shared lock
+/// keeps workers from starting it before this transaction commits.
 macro_rules! enqueue_from {
     ($guard:literal) => {
         concat!(
             "INSERT INTO jobs (key, job, run_at)
              SELECT DISTINCT key, job, now() + make_interval(secs => $3) FROM unnest($1::text[], $2::jsonb[]) AS j (key, job), ",
             $guard,
-            " ORDER BY key
+            " WHERE NOT EXISTS (
+                 SELECT FROM jobs WHERE key = j.key AND job = j.job AND lease IS NULL AND attempts = 0
+                     AND run_at > now() + make_interval(secs => $3 / 2) AND run_at < now() + make_interval(secs => $3 * 1.1)
+                 FOR KEY SHARE)
+             ORDER BY key
              ON CONFLICT (key) DO UPDATE SET job = excluded.job, generation = jobs.generation + 1,
                  run_at = CASE WHEN jobs.attempts > 0 THEN least(jobs.run_at, now() + interval '10 seconds')
                      WHEN jobs.run_at <= now() AND jobs.lease IS NULL THEN jobs.run_at

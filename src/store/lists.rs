@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use sqlx::postgres::PgRow;
-use sqlx::{FromRow, Postgres, QueryBuilder, query_as};
+use sqlx::{Connection, FromRow, Postgres, QueryBuilder, query_as};
 use time::OffsetDateTime;
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -114,8 +114,10 @@ where
         }
     }
     sql.push(format!(" ORDER BY t.id {order} LIMIT ")).push_bind(filter.limit as i64 + 1);
-    // Not prepared once for all: the best index depends on the values.
-    let mut items: Vec<T> = sql.build_query_as().persistent(false).fetch_all(db).await?;
+    // Planned each time, since the best index depends on the values.
+    let mut tx = db.begin_with("BEGIN; SET LOCAL plan_cache_mode = force_custom_plan").await?;
+    let mut items: Vec<T> = sql.build_query_as().fetch_all(&mut *tx).await?;
+    tx.commit().await?;
     let more = items.len() > filter.limit;
     items.truncate(filter.limit);
     Ok(Page { next: items.last().filter(|_| more).map(id), items })

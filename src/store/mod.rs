@@ -34,8 +34,10 @@ impl Store {
         let mut first = PgConnection::connect_with(&options).await?;
         MIGRATOR.run(&mut first).await?;
         first.close().await?;
-        // The limits end what a vanished replica left behind, so that its locks don't stay.
-        let session = "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s'; SET jit = off";
+        // The limits end what a vanished replica left behind, so that its locks don't stay. Planning a
+        // check's statements takes longer than running them, so it is done once, for tables that will grow.
+        let session = "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s';
+                       SET jit = off; SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off";
         let pool = PgPoolOptions::new()
             .max_connections(connections)
             .acquire_timeout(Duration::from_secs(5))

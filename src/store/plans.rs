@@ -206,3 +206,9 @@ pub async fn approved_for(db: &mut Db, stack: i64, commit: &str) -> Result<Optio
     let sql = "SELECT id FROM (SELECT * FROM plans WHERE stack_id = $1 AND commit = $2 ORDER BY id DESC LIMIT 1) p WHERE approved OR empty";
     query_scalar(sql).bind(stack).bind(commit).fetch_optional(db).await
 }
+
+pub async fn newest_pending(db: &mut Db, repository: i64, stack: &str) -> Result<Option<Uuid>> {
+    let sql = "SELECT id FROM plans WHERE stack_id = (SELECT id FROM stacks WHERE repository_id = $1 AND name = $2)
+                   AND approved AND spent_at IS NULL AND (merged OR base_branch IS NULL) ORDER BY id DESC LIMIT 1";
+    query_scalar(sql).bind(repository).bind(stack).fetch_optional(db).await
+}

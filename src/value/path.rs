@@ -53,6 +53,9 @@ impl<'a> Segment<'a> {
         if let Ok(index) = inner.parse() {
             return Step::Index(index);
         }
+        if !inner.contains(['\\', '{']) {
+            return Step::Key(inner.trim_matches('"').into());
+        }
         // Addresses quote as JSON does, and also double the sign that would open a template.
         let quoted = inner.replace("$${", "${").replace("%%{", "%{");
         Step::Key(serde_json::from_str(&quoted).unwrap_or_else(|_| inner.trim_matches('"').into()))

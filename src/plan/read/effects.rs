@@ -3,13 +3,14 @@
 use serde_json::value::RawValue;
 
 use super::address::{Address, provider_source};
+use super::masks::Mask;
 use super::raw::{Change, Document, Entry, Raw, Str};
 use super::{ReadError, Values};
-use crate::plan::{Action, Effect, Kind, Marks};
+use crate::plan::{Action, Effect, Kind};
 use crate::value::{Path, Secret, Text, Value};
 
 pub fn is_effect(entry: &Entry) -> bool {
-    Action::from_names(&entry.change.actions) != Action::Keep
+    entry.change.action() != Action::Keep
         || entry.previous_address.as_ref().is_some_and(|previous| **previous != *entry.address)
         || entry.change.importing.is_some()
         || !entry.unrecognised.is_empty()
@@ -23,15 +24,16 @@ fn is_known_mode(mode: &str) -> bool {
 
 impl Values<'_> {
     pub fn effects(&self, document: &Document, refresh_only: bool) -> Result<Vec<Effect>, ReadError> {
-        let mut effects = Vec::new();
-        for entry in document.resource_changes.iter().filter(|entry| is_effect(entry)) {
+        let changes = document.resource_changes.iter().filter(|entry| is_effect(entry));
+        let mut effects = Vec::with_capacity(changes.clone().count() + document.output_changes.len());
+        for entry in changes {
             effects.push(self.resource(entry, Kind::Resource)?);
         }
         for entry in document.resource_drift.iter().filter(|_| refresh_only) {
             effects.push(self.resource(entry, Kind::Drift)?);
         }
         for (name, change) in &document.output_changes {
-            if Action::from_names(&change.actions) != Action::Keep || !change.unrecognised.is_empty() {
+            if change.action() != Action::Keep || !change.unrecognised.is_empty() {
                 effects.push(Effect {
                     address: format!("output.{name}").into(),
                     kind: Kind::Output,
@@ -86,8 +88,9 @@ impl Values<'_> {
 
     pub fn change(&self, change: &Change) -> Result<Effect, ReadError> {
         let mut after = self.parse(change.after)?;
-        merge_unknown(&mut after, self.mask(change.after_unknown)?);
-        let (before_marks, after_marks) = (self.marks(change.before_sensitive)?, self.marks(change.after_sensitive)?);
+        self.mask(change.after_unknown)?.make_unknown(&mut after);
+        let masks = (self.mask(change.before_sensitive)?, self.mask(change.after_sensitive)?);
+        let (before_marks, after_marks) = (&masks.0.marks, &masks.1.marks);
         let optional = |raw: Raw| raw.map(|raw| self.parse(Some(raw))).transpose();
         let replace_paths = self.parse(change.replace_paths)?;
         let forced_by = replace_paths.items().iter().filter_map(|path| path.items().first()?.as_str());
@@ -95,13 +98,13 @@ impl Values<'_> {
         forced_by.sort();
         let unrecognised = Some(self.unrecognised(&change.unrecognised)?).filter(|fields| !fields.is_empty());
         Ok(Effect {
-            action: Action::from_names(&change.actions),
+            action: change.action(),
             importing: optional(change.importing)?,
             identity: optional(change.before_identity)?,
             before: self.parse(change.before)?,
             after,
             marks_change: before_marks != after_marks,
-            marks: before_marks.union(&after_marks),
+            marks: before_marks.union(after_marks),
             unrecognised: unrecognised.map(Value::object),
             forced_by,
             ..Effect::default()
@@ -113,7 +116,7 @@ impl Values<'_> {
         let field = |name| whole.get(name).cloned().unwrap_or_default();
         let text = |name| Text::from(whole.get(name).and_then(Value::as_str).unwrap_or_default());
         let mut after = field("config_values");
-        merge_unknown(&mut after, field("config_unknown"));
+        Mask::new(field("config_unknown")).make_unknown(&mut after);
         let (mut trigger, mut unrecognised) = (Vec::new(), Vec::new());
         for (key, value) in whole.fields() {
             match key.as_str() {
@@ -137,7 +140,7 @@ impl Values<'_> {
             provider: provider_source(&text("provider_name")).into(),
             action: Action::Other("invoke".into()),
             after,
-            marks: true_paths(&field("config_sensitive")),
+            marks: Mask::new(field("config_sensitive")).marks,
             unrecognised: (!unrecognised.is_empty()).then(|| Value::object(unrecognised)),
             ..Effect::default()
         })
@@ -157,55 +160,5 @@ impl Values<'_> {
     /// No mask says where the secrets are in a value that this program doesn't know.
     fn concealed(&self, value: &Value) -> Value {
         Value::Secret(Box::new(Secret { digest: self.key.value(value), documents: Vec::new() }))
-    }
-
-    fn mask(&self, raw: Raw) -> Result<Value, ReadError> {
-        self.parse(raw.filter(|raw| raw.get().contains("true")))
-    }
-
-    pub fn marks(&self, raw: Raw) -> Result<Marks, ReadError> {
-        Ok(true_paths(&self.mask(raw)?))
-    }
-}
-
-fn true_paths(mask: &Value) -> Marks {
-    let mut paths = Vec::new();
-    mask.leaves(&mut Path::new(), &mut |path, leaf| {
-        if *leaf == Value::Bool(true) {
-            paths.push(path.clone());
-        }
-    });
-    Marks::new(paths)
-}
-
-/// Puts [`Value::Unknown`] wherever the mask is true.
-fn merge_unknown(value: &mut Value, mask: Value) {
-    if !mask.any(&|node| *node == Value::Bool(true)) {
-        return;
-    }
-    match (&mut *value, mask) {
-        (Value::Object(fields), Value::Object(masks)) => {
-            let known = fields.len();
-            fields.reserve_exact(masks.len());
-            for (key, mask) in masks {
-                if let Ok(at) = fields[..known].binary_search_by(|field| field.0.cmp(&key)) {
-                    merge_unknown(&mut fields[at].1, mask);
-                } else if mask.any(&|node| *node == Value::Bool(true)) {
-                    let mut field = Value::Null;
-                    merge_unknown(&mut field, mask);
-                    fields.push((key, field));
-                }
-            }
-            fields.sort_by(|a, b| a.0.cmp(&b.0));
-        }
-        (Value::Array(items), Value::Array(masks)) => {
-            items.resize(items.len().max(masks.len()), Value::Null);
-            items.iter_mut().zip(masks).for_each(|(item, mask)| merge_unknown(item, mask));
-        }
-        (Value::Null, mask @ (Value::Object(_) | Value::Array(_))) => {
-            *value = if mask.is_object() { Value::Object(Vec::new()) } else { Value::Array(Vec::new()) };
-            merge_unknown(value, mask);
-        }
-        _ => *value = Value::Unknown,
     }
 }

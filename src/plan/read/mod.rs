@@ -4,6 +4,7 @@ mod address;
 mod configs;
 mod effects;
 mod error;
+mod masks;
 mod objects;
 mod providers;
 mod raw;
@@ -12,9 +13,12 @@ mod syntax;
 mod trace;
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use bytes::Bytes;
 pub use error::ReadError;
+use foldhash::HashMap;
 use raw::{Check, Document, Raw};
 
 use super::secrets::Collector;
@@ -29,6 +33,7 @@ const BYSTANDERS: usize = 64;
 struct Values<'a> {
     key: &'a DigestKey,
     budget: Budget,
+    masks: RefCell<HashMap<Text, Rc<masks::Mask>>>,
 }
 
 impl Values<'_> {
@@ -51,7 +56,7 @@ pub fn read(bytes: Bytes, key: &DigestKey) -> Result<Reading, ReadError> {
 /// `text` is a slice of `bytes`.
 fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, ReadError> {
     let document = parse_document(text)?;
-    let values = Values { key, budget: Budget::for_input(text.len()) };
+    let values = Values { key, budget: Budget::for_input(text.len()), masks: RefCell::default() };
     let variable = |(name, raw): (&Text, &raw::Variable)| Ok((name.clone(), values.parse(raw.value)?));
     let mut variables = document.variables.iter().map(variable).collect::<Result<Vec<_>, ReadError>>()?;
 
@@ -108,7 +113,7 @@ fn parse_document(text: &str) -> Result<Document<'_>, ReadError> {
     if !matches!(document.format_version.split('.').next(), Some("0" | "1")) {
         return Err(ReadError::Version);
     }
-    if document.resource_changes.iter().any(|entry| entry.address.is_empty() || entry.change.actions.is_empty()) {
+    if document.resource_changes.iter().any(|entry| entry.address.is_empty() || entry.change.actions.0.is_none()) {
         return Err(ReadError::Inconsistent("a resource change lacks its address or its actions"));
     }
     Ok(document)

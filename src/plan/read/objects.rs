@@ -1,7 +1,7 @@
 //! Indexes the objects in state, and finds the secrets of those that the plan leaves alone.
 
 use bytes::Bytes;
-use foldhash::{HashMap, HashMapExt, HashSet};
+use foldhash::{HashSet, HashSetExt};
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -17,19 +17,18 @@ pub struct Indexer<'a, 'k> {
     values: &'a Values<'a>,
     text: &'a Bytes,
     secrets: &'a mut Collector<'k>,
-    /// Most resources of a type have the same mask.
-    masks: HashMap<&'a str, Marks>,
     objects: Vec<Object>,
 }
 
 impl<'a, 'k> Indexer<'a, 'k> {
     pub fn new(values: &'a Values, text: &'a Bytes, secrets: &'a mut Collector<'k>) -> Self {
-        Self { values, text, secrets, masks: HashMap::new(), objects: Vec::new() }
+        Self { values, text, secrets, objects: Vec::new() }
     }
 
     pub fn index(mut self, document: &'a Document) -> Result<State, ReadError> {
         let untouched = document.resource_changes.iter().filter(|entry| !effects::is_effect(entry));
-        let mut listed = HashSet::default();
+        let mut listed = HashSet::with_capacity(untouched.clone().count());
+        self.objects.reserve_exact(document.resource_changes.len());
         for entry in untouched.filter(|entry| entry.mode != "ephemeral") {
             let change = &entry.change;
             self.add(&entry.address, &entry.deposed, change.after, true);
@@ -40,7 +39,7 @@ impl<'a, 'k> Indexer<'a, 'k> {
             listed.insert((&*entry.address, entry.deposed.as_str()));
         }
         self.module(&document.prior_state.values.root_module, &listed)?;
-        self.objects.sort_by(|a, b| (&a.address, &a.deposed).cmp(&(&b.address, &b.deposed)));
+        self.objects.sort_unstable_by(|a, b| (&a.address, &a.deposed).cmp(&(&b.address, &b.deposed)));
         Ok(State { text: self.text.clone(), objects: self.objects, outputs: Vec::new() })
     }
 
@@ -80,13 +79,8 @@ impl<'a, 'k> Indexer<'a, 'k> {
     }
 
     fn collect(&mut self, values: Raw, mask: Raw<'a>) -> Result<(), ReadError> {
-        let (Some(values), Some(mask)) = (values, mask.filter(|mask| mask.get().contains("true"))) else {
-            return Ok(());
-        };
-        if !self.masks.contains_key(mask.get()) {
-            self.masks.insert(mask.get(), self.values.marks(Some(mask))?);
-        }
-        let marks = &self.masks[mask.get()];
+        let marks = &self.values.mask(mask)?.marks;
+        let Some(values) = values.filter(|_| marks.paths().next().is_some()) else { return Ok(()) };
         if marks.depth_in(&[]).is_some() {
             self.secrets.add(&self.values.parse(Some(values))?);
             return Ok(());

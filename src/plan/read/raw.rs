@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::plan::Action;
 use crate::value::Text;
 
 pub type Raw<'a> = Option<&'a RawValue>;
@@ -70,7 +71,7 @@ open_struct!(Document {
     planned_values: Option<IgnoredAny>,
     variables: BTreeMap<Text, Variable<'a>>,
     resource_drift: Vec<Entry<'a>>,
-    resource_changes: Vec<Entry<'a>>,
+    resource_changes: Vec<Box<Entry<'a>>>,
     deferred_changes: Vec<Deferred<'a>>,
     action_invocations: Vec<&'a RawValue>,
     deferred_action_invocations: Vec<Deferred<'a>>,
@@ -94,7 +95,7 @@ open_struct!(Entry {
 } skipping "module_address" | "type" | "name" | "index" | "index_unknown" | "action_reason");
 
 open_struct!(Change {
-    actions: Vec<Text>,
+    actions: Actions,
     before: Raw<'a>,
     after: Raw<'a>,
     after_unknown: Raw<'a>,
@@ -104,6 +105,23 @@ open_struct!(Change {
     importing: Raw<'a>,
     before_identity: Raw<'a>,
 } skipping "generated_config" | "after_identity");
+
+/// `None` if there are none.
+#[derive(Deserialize, Default)]
+#[serde(from = "Vec<Text>")]
+pub struct Actions(pub Option<Action>);
+
+impl From<Vec<Text>> for Actions {
+    fn from(names: Vec<Text>) -> Self {
+        Self((!names.is_empty()).then(|| Action::from_names(&names)))
+    }
+}
+
+impl Change<'_> {
+    pub fn action(&self) -> Action {
+        self.actions.0.clone().unwrap_or(Action::Other("no action".into()))
+    }
+}
 
 #[derive(Deserialize)]
 pub struct Variable<'a> {

@@ -84,10 +84,11 @@ impl<'a> Resolver<'a> {
 fn with_prefix<'a, T>(sorted: &'a [T], address: fn(&T) -> &Text, prefix: &str) -> impl Iterator<Item = &'a T> {
     let range = |start: &str, exact: bool| {
         let rest = &sorted[sorted.partition_point(|entry| address(entry).as_str() < start)..];
-        &rest[..rest
-            .partition_point(|entry| if exact { address(entry) == start } else { address(entry).starts_with(start) })]
+        let fits = |entry: &&T| if exact { address(entry) == start } else { address(entry).starts_with(start) };
+        &rest[..rest.iter().take_while(fits).count()]
     };
-    range(prefix, true).iter().chain(range(&format!("{prefix}["), false))
+    let keyed = if prefix.ends_with(']') { &[] } else { range(&[prefix, "["].concat(), false) };
+    range(prefix, true).iter().chain(keyed)
 }
 
 fn is_named_by(instance: &str, wanted: &str) -> bool {
