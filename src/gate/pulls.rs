@@ -181,9 +181,8 @@ async fn save(db: &mut Db, plan: &PlanRow, assessment: &Assessment, deployed: bo
     if same_approvals && approved == plan.approved && plan.notes == assessment.notes && !deployed {
         return Ok(());
     }
-    if deployed || approved != plan.approved {
-        repositories::touch_stack(db, plan.repository_id, &plan.stack).await?;
-    }
+    // Without this lock, the update could miss and undo an admin's approval that is being committed.
+    repositories::touch_stack(db, plan.repository_id, &plan.stack).await?;
     plans::save_assessment(db, plan.id, assessment.approved, &assessment.notes, deployed).await?;
     if !same_approvals {
         approvals::replace(db, plan.id, &assessment.approvals).await?;

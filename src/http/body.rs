@@ -63,6 +63,8 @@ pub struct Bodies {
     /// Apart from the rest, since anyone can send one.
     webhooks: Pool,
     large_turns: Semaphore,
+    /// A decoder takes megabytes that no share counts.
+    decoders: Semaphore,
 }
 
 fn busy() -> Error {
@@ -73,7 +75,13 @@ impl Bodies {
     pub fn new(limits: Limits) -> Self {
         let processors = std::thread::available_parallelism().map_or(1, usize::from);
         let large_turns = Semaphore::new((processors - 1).clamp(1, 4));
-        Self { limits, plans: Pool::new(limits.memory_bytes), webhooks: Pool::new(4 * WEBHOOK_BYTES), large_turns }
+        Self {
+            limits,
+            plans: Pool::new(limits.memory_bytes),
+            webhooks: Pool::new(4 * WEBHOOK_BYTES),
+            large_turns,
+            decoders: Semaphore::new(processors),
+        }
     }
 
     async fn read<'a>(&self, mut body: Body, limit: usize, pool: &'a Pool) -> Result<(Vec<u8>, Share<'a>)> {
@@ -120,6 +128,7 @@ impl Bodies {
         let limit = self.limits.plan_bytes;
         let (mut bytes, mut share) = self.read(body, limit, &self.plans).await?;
         if is_packed(&bytes) {
+            let _decoder = self.decoders.acquire().await;
             bytes = compute(true, || unpack(bytes, limit, |more| share.grow(more))).map_err(|error| match error {
                 UnpackError::Damaged => Code::InvalidPlan.because(error),
                 UnpackError::TooLarge(_) => Code::TooLarge.because(error),

@@ -5,7 +5,8 @@ use reqwest::Method;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::plans::plan;
-use crate::support::server::{ADMIN_TOKEN, Server, send, try_send};
+use crate::support::postgres::Database;
+use crate::support::server::{ADMIN_TOKEN, Server, environment, send, try_send};
 use crate::support::world::REPO;
 use crate::support::{assert_has, command, run, until};
 
@@ -68,13 +69,17 @@ async fn one_callers_rate_does_not_limit_another() {
 
 #[tokio::test]
 async fn many_large_uploads_at_once_stay_under_a_memory_cap() {
-    let (server, database) = Server::plain("[limits]\nplan_mib = 32\nmemory_mib = 128").await;
+    let database = Database::new().await;
+    let mut environment = environment(&database);
+    // By default the allocator reserves a gigabyte at the start, which would hide growth from the cap.
+    environment.push(("MIMALLOC_ARENA_RESERVE", "32MiB".into()));
+    let server = Server::start("[limits]\nplan_mib = 32\nmemory_mib = 128", &environment).await;
     let mut large = plan("", "a=1");
     large["planned_values"]["padding"] = vec!["x".repeat(1000); 24_000].into();
     let (plain, idle) = (bytes::Bytes::from(large.to_string()), server.memory("VmRSS"));
     let packed = bytes::Bytes::from(zstd::encode_all(&plain[..], 1).unwrap());
-    // The 24 bodies come to 550 MiB. Past the cap an allocation fails, and the process aborts.
-    let cap = format!("--data={}", server.memory("VmData") + (320 << 20));
+    // The 60 bodies come to 1.3 GiB. Past the cap an allocation fails, and the process aborts.
+    let cap = format!("--data={}", server.memory("VmData") + (768 << 20));
     run(command("prlimit").args(["--pid", &server.process.id().unwrap().to_string(), &cap])).await.exits(0);
     let upload = async |stack: usize| {
         let route = format!("{REPO}/plans?pr=1&commit=c1&stack=s{stack}");
@@ -84,7 +89,7 @@ async fn many_large_uploads_at_once_stay_under_a_memory_cap() {
             .is(201);
     };
     let small = async || server.post(&format!("{REPO}/checks?commit=c1"), plan("", "")).await.verdict("no_changes");
-    tokio::join!(join_all((0..24).map(upload)), join_all((0..10).map(|_| small())));
-    assert_eq!(database.count("plans").await, 24);
-    assert!(server.memory("VmHWM") - idle < 256 << 20, "{} MiB", (server.memory("VmHWM") - idle) >> 20);
+    tokio::join!(join_all((0..60).map(upload)), join_all((0..10).map(|_| small())));
+    assert_eq!(database.count("plans").await, 60);
+    assert!(server.memory("VmHWM") - idle < 704 << 20, "{} MiB", (server.memory("VmHWM") - idle) >> 20);
 }
