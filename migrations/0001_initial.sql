@@ -147,12 +147,14 @@ CREATE TABLE plans (
     merged boolean NOT NULL DEFAULT false,
     allowed_commit text,
     last_check uuid,
+    last_verdict text,
     spent_at timestamptz
 ) WITH (fillfactor = 85);
 CREATE INDEX plans_by_repository ON plans (repository_id, id);
 CREATE INDEX plans_by_stack ON plans (stack_id, id);
 CREATE INDEX plans_by_pull ON plans (pull, repository_id, stack_id, id);
 CREATE INDEX plans_by_commit ON plans (commit, stack_id, id);
+CREATE INDEX plans_by_verdict ON plans (last_verdict, id) WHERE last_verdict <> 'match';
 CREATE INDEX plans_unspent ON plans (stack_id) WHERE merged AND spent_at IS NULL;
 CREATE INDEX plans_spent ON plans (stack_id, spent_at) WHERE spent_at IS NOT NULL;
 

@@ -72,9 +72,9 @@ const HISTORY: &str = "
         SELECT 1, 'main', n - 200000, md5(n::text), false, now(), 1000 + n FROM generate_series(1, 100000) n;
     INSERT INTO allowed_commits SELECT s.id, md5(n::text) FROM generate_series(1, 100000) n JOIN s ON slot = n % 100;
     INSERT INTO plans (id, repository_id, stack_id, pull, commit, fingerprint, digest, summary, empty, blind, late, exports,
-            uploaded_by, approved, merged, allowed_commit, spent_at)
+            uploaded_by, approved, merged, allowed_commit, spent_at, last_check, last_verdict)
         SELECT old_id(n, 100000), 1, s.id, 1000 + n, md5(n::text), '', '', (SELECT summary FROM plans LIMIT 1), false, false,
-            false, '', 'admin', true, true, md5(n::text), now() - interval '1 day'
+            false, '', 'admin', true, true, md5(n::text), now() - interval '1 day', old_id(n * 10, 1000000), 'match'
         FROM generate_series(1, 100000) n JOIN s ON slot = n % 100 ORDER BY n;
     INSERT INTO contents SELECT id, (SELECT sealed FROM contents LIMIT 1) FROM plans WHERE pull > 1000;
     INSERT INTO approvals SELECT id, 'reviewer', 'review', NULL, now() FROM plans WHERE pull > 1000;
@@ -126,7 +126,7 @@ pub async fn by_database_size() {
     ];
     let paths: Vec<_> = lists.chain(others.map(String::from)).chain(about_pull).collect();
     // The same denial each time, so that measuring adds no rows for the lists to show.
-    let (denied, allowed) = (plan("a=19", "a=77").to_string(), plan("", "").to_string());
+    let (denied, allowed) = (plan("a=19", "a=77").to_string(), plan("a=19", "a=20").to_string());
     let measure = async || {
         world.check(&commit, &denied).await.is(409);
         let mut times = vec![time(async || drop(world.check(&commit, &denied).await.is(409))).await];
@@ -136,13 +136,7 @@ pub async fn by_database_size() {
         }
         times
     };
-    let first = world.hub().git.history(&commit)[1].to_owned();
-    let record = async || {
-        time(async || {
-            drop(world.server.post(&format!("{REPO}/checks?stack=other&commit={first}"), &allowed).await.is(200))
-        })
-        .await
-    };
+    let record = async || time(async || drop(world.check(&commit, &allowed).await.verdict("match"))).await;
     let (few_recorded, few) = (record().await, measure().await);
     world.database.execute(HISTORY).await;
     for sql in ["VACUUM ANALYZE", "CHECKPOINT"] {
@@ -150,7 +144,7 @@ pub async fn by_database_size() {
     }
     let (many_recorded, many) = (record().await, measure().await);
     table("Request | Nearly empty, ms | A million checks, ms | Ratio");
-    let names = ["A check that is recorded".into(), "A denial that is repeated".into()].into_iter();
+    let names = ["A check that matches".into(), "A denial that is repeated".into()].into_iter();
     let names = names.chain(
         paths
             .iter()

@@ -63,6 +63,8 @@ pub struct Gate {
     repositories: Cache<String, Arc<Repository>>,
     /// Keeps this replica's requests from repeating each other's work. Postgres keeps them correct.
     turns: Cache<(i64, String), Arc<Mutex<()>>>,
+    /// Warming is only a head start, and its memory belongs to no request, so there is one at a time.
+    warming: Mutex<()>,
 }
 
 impl Gate {
@@ -77,6 +79,7 @@ impl Gate {
             plans: Cache::builder().max_capacity(32 << 20).weigher(|_, plan: &(_, u32)| plan.1).build(),
             policies: Cache::new(200),
             repositories: Cache::builder().max_capacity(10_000).time_to_live(Duration::from_secs(1)).build(),
+            warming: Mutex::default(),
             turns: Cache::builder().time_to_idle(Duration::from_secs(300)).build(),
         }
     }
@@ -145,6 +148,7 @@ impl Gate {
 
     /// Opens the plan that a check of this stack most likely answers to.
     pub async fn warm(self: Arc<Self>, repository: i64, stack: String) -> Result<()> {
+        let Ok(_only) = self.warming.try_lock() else { return Ok(()) };
         let newest = store::plans::newest_pending(&mut *self.store.db().await?, repository, &stack).await?;
         if let Some(id) = newest {
             self.plan(id).await?;

@@ -124,7 +124,9 @@ impl Gate {
         }
         row.sole_pusher = assessor.sole_pusher == Some(true);
         if row.unreviewed_source {
-            let has_approved_plan = assessed.iter().any(|(plan, assessment)| assessment.approved || plan.approved);
+            // Not `plan.approved`, which may rest on a review that was dismissed since.
+            let by_admin = |plan: &PlanRow| plan.approvals.iter().any(|it| it.approver == approvals::ADMIN);
+            let has_approved_plan = assessed.iter().any(|(plan, assessment)| assessment.approved || by_admin(plan));
             row.unreviewed_source = !has_approved_plan && !assessor.has_any_approval().await?;
         }
 

@@ -62,8 +62,10 @@ pub struct Bodies {
     plans: Pool,
     /// Apart from the rest, since anyone can send one.
     webhooks: Pool,
+    /// Bodies that are neither plans nor webhooks.
+    forms: Pool,
     large_turns: Semaphore,
-    /// A decoder takes megabytes that no share counts.
+    /// Unpacking a plan that isn't small takes megabytes that no share counts.
     decoders: Semaphore,
 }
 
@@ -79,6 +81,7 @@ impl Bodies {
             limits,
             plans: Pool::new(limits.memory_bytes),
             webhooks: Pool::new(4 * WEBHOOK_BYTES),
+            forms: Pool::new(1024 * SMALL),
             large_turns,
             decoders: Semaphore::new(processors),
         }
@@ -96,7 +99,7 @@ impl Bodies {
         if std::ptr::eq(pool, &self.plans) && !share.grow(announced) {
             return Err(busy());
         }
-        let (mut bytes, deadline) = (Vec::with_capacity(announced), Instant::now() + pause * PAUSES);
+        let (mut bytes, deadline) = (Vec::with_capacity(share.bytes), Instant::now() + pause * PAUSES);
         while let Some(frame) =
             timeout_at(deadline.min(Instant::now() + pause), body.frame()).await.map_err(too_slow)?
         {
@@ -116,7 +119,7 @@ impl Bodies {
     }
 
     pub async fn small(&self, body: Body) -> Result<Vec<u8>> {
-        Ok(self.read(body, 4 * SMALL, &self.webhooks).await?.0)
+        Ok(self.read(body, 4 * SMALL, &self.forms).await?.0)
     }
 
     pub async fn webhook(&self, body: Body) -> Result<(Vec<u8>, Share<'_>)> {
@@ -128,8 +131,14 @@ impl Bodies {
         let limit = self.limits.plan_bytes;
         let (mut bytes, mut share) = self.read(body, limit, &self.plans).await?;
         if is_packed(&bytes) {
-            let _decoder = self.decoders.acquire().await;
-            bytes = compute(true, || unpack(bytes, limit, |more| share.grow(more))).map_err(|error| match error {
+            let small = (bytes.len() <= SMALL).then(|| unpack(bytes.clone(), 4 * SMALL, |_| true).ok()).flatten();
+            let unpacked = if let Some(plain) = small.filter(|plain| share.grow(plain.len())) {
+                Ok(plain)
+            } else {
+                let _decoder = self.decoders.acquire().await;
+                compute(true, || unpack(bytes, limit, |more| share.grow(more)))
+            };
+            bytes = unpacked.map_err(|error| match error {
                 UnpackError::Damaged => Code::InvalidPlan.because(error),
                 UnpackError::TooLarge(_) => Code::TooLarge.because(error),
                 UnpackError::Refused => busy(),

@@ -16,6 +16,7 @@ use crate::store::jobs::{self, Batch, Claim, Job};
 const WORKERS: usize = 4;
 /// How soon a worker notices a job that another replica enqueued and did not take.
 const POLL: Duration = Duration::from_secs(1);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
@@ -51,8 +52,8 @@ pub async fn start(gate: &Gate) -> Result<()> {
 /// Runs one job, if one is due. Returns how long to rest.
 async fn work_once(gate: &Arc<Gate>, schedule: Schedule) -> Result<Duration> {
     let mut db = gate.store.db().await?;
-    let Some(claim) = jobs::claim(&mut db, schedule.lease).await? else {
-        return Ok(jobs::next_due(&mut db).await?.unwrap_or(POLL).clamp(Duration::from_millis(5), POLL));
+    let Some(claim) = in_time(jobs::claim(&mut db, schedule.lease)).await? else {
+        return Ok(in_time(jobs::next_due(&mut db)).await?.unwrap_or(POLL).clamp(Duration::from_millis(5), POLL));
     };
     drop(db);
     // There may be more, for another worker.
@@ -67,15 +68,22 @@ async fn work_once(gate: &Arc<Gate>, schedule: Schedule) -> Result<Duration> {
     };
     let db = &mut *gate.store.db().await?;
     match result {
-        Ok(again) => claim.finish(db, again).await?,
-        Err(error) if error.code == Code::NotKnownYet => claim.finish(db, Some(Duration::from_secs(5))).await?,
+        Ok(again) => in_time(claim.finish(db, again)).await?,
+        Err(error) if error.code == Code::NotKnownYet => {
+            in_time(claim.finish(db, Some(Duration::from_secs(5)))).await?
+        }
         Err(error) => {
             tracing::warn!(job = claim.key, attempts = claim.attempts + 1, %error, "a job failed");
             let backoff = Duration::from_secs(1 << claim.attempts.min(10));
-            claim.fail(db, &error.message, backoff.max(error.retry_after.unwrap_or_default())).await?;
+            in_time(claim.fail(db, &error.message, backoff.max(error.retry_after.unwrap_or_default()))).await?;
         }
     }
     Ok(Duration::ZERO)
+}
+
+/// A connection that was cut off silently would otherwise hold its worker until TCP gives up.
+async fn in_time<T>(query: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    tokio::time::timeout(QUERY_TIMEOUT, query).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
 }
 
 /// Returns when the lease can't be shown to hold, and the job must stop before another worker starts it.

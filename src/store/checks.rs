@@ -154,6 +154,7 @@ pub async fn record(db: &mut Db, check: &NewCheck<'_>) -> Result<bool> {
          commit AS (INSERT INTO allowed_commits SELECT id, $8 FROM stack WHERE $21 ON CONFLICT DO NOTHING),
          touched AS (
              UPDATE plans SET last_check = CASE WHEN plans.id = ANY ($18) THEN $4 ELSE last_check END,
+                 last_verdict = CASE WHEN plans.id = ANY ($18) THEN $10 ELSE last_verdict END,
                  allowed_commit = coalesce(allowed_commit, CASE WHEN $19 AND plans.id = ANY ($18) THEN $8 END),
                  spent_at = coalesce(spent_at, CASE WHEN plans.id = ANY ($20) THEN now() END)
              FROM stack WHERE plans.id = ANY ($18 || $20)),

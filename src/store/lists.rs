@@ -41,25 +41,14 @@ pub fn first_id_at(time: OffsetDateTime) -> Uuid {
 }
 
 pub async fn plans(db: &mut Db, filter: &Filter) -> Result<Page<PlanRow>> {
-    page(db, plans::SELECT, "true", filter, "(SELECT verdict FROM checks WHERE id = t.last_check)", |it: &PlanRow| {
-        it.id
-    })
-    .await
+    page(db, plans::SELECT, "true", filter, "t.last_verdict", |it: &PlanRow| it.id).await
 }
 
 /// Merged plans with changes that are not known to be applied or replaced.
 pub async fn outstanding(db: &mut Db, filter: &Filter) -> Result<Page<PlanRow>> {
     let unapplied = "t.merged AND t.spent_at IS NULL AND NOT t.empty AND (t.allowed_commit IS NULL
                          OR (SELECT outcome = 'failed' OR NOT allowed AND enforced FROM checks WHERE id = t.last_check))";
-    page(
-        db,
-        plans::SELECT,
-        unapplied,
-        filter,
-        "(SELECT verdict FROM checks WHERE id = t.last_check)",
-        |it: &PlanRow| it.id,
-    )
-    .await
+    page(db, plans::SELECT, unapplied, filter, "t.last_verdict", |it: &PlanRow| it.id).await
 }
 
 pub async fn checks(db: &mut Db, filter: &Filter) -> Result<Page<CheckRow>> {

@@ -78,3 +78,12 @@ fn a_plan_that_could_be_read_two_ways_is_refused() {
     changes.extend(changes.clone());
     assert!(matches!(plan::read(plan.to_string().into(), &key()), Err(ReadError::Inconsistent(_))));
 }
+
+#[test]
+fn a_small_plan_cannot_grow_huge_through_its_masks() {
+    let [mut plan, _] = pair("same-plan-twice");
+    let deep = (0..90).fold(serde_json::json!(vec![true; 20_000]), |inner, _| serde_json::json!([inner]));
+    plan["resource_changes"][0]["change"]["after_sensitive"] = deep;
+    let error = plan::read(plan.to_string().into(), &key()).err().unwrap();
+    assert!(error.to_string().contains("more values than the limit"), "{error}");
+}

@@ -206,6 +206,20 @@ async fn an_unreviewed_pull_request_cannot_hide_in_a_blind_spot() {
 }
 
 #[tokio::test]
+async fn a_review_dismissed_just_before_the_merge_does_not_vouch_for_the_source() {
+    let world = World::new().await;
+    let blind = world.proposed(plan("", "a=?")).await;
+    world.hub().approve(blind, "reviewer");
+    let quiet = world.hub().open("colleague", &[("locals.tf", "port = 22")]);
+    world.send_plan(quiet, "other", plan("", "b=1")).await.is(201);
+    let review = world.hub().approve(quiet, "reviewer");
+    world.settle().await;
+    world.hub().dismiss(quiet, review);
+    world.merge(quiet).await;
+    world.check(&world.merge(blind).await, plan("", "a=?")).await.verdict("unreviewed_code");
+}
+
+#[tokio::test]
 async fn a_stale_or_missing_answer_from_github_is_no_force_push() {
     let world = World::new().await;
     let root = world.hub().tip("main");

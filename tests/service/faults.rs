@@ -88,7 +88,7 @@ async fn killing_replicas_under_load_loses_nothing_and_doubles_nothing() {
     let mut fleet =
         Fleet { urls: replicas.each_ref().map(|it| it.url.clone()), world, acknowledged: RefCell::default() };
     for round in 0..kills {
-        let (victim, goal) = (random.usize(..2), fleet.acknowledged.borrow().len() + random.usize(1..14));
+        let (victim, goal) = (random.usize(..2), fleet.acknowledged.borrow().len() + random.usize(1..22));
         let kill = async {
             until("the load is under way", async || (fleet.acknowledged.borrow().len() >= goal).then_some(())).await;
             replicas[victim].process.kill().await.unwrap();
@@ -149,10 +149,10 @@ async fn a_cut_to_postgres_is_a_503_until_it_heals() {
     let mut environment = environment(&database);
     environment[0].1 =
         format!("postgres://planparity@{}/{}?sslmode=disable", listener.local_addr().unwrap(), database.name);
-    let (cut, state) = tokio::sync::watch::channel(false);
+    let ((cut, state), socket) = (tokio::sync::watch::channel(false), database.socket.join(".s.PGSQL.5432"));
     let _proxy = AbortOnDropHandle::new(tokio::spawn(async move {
         while let Ok((mut client, _)) = listener.accept().await {
-            let (mut state, socket) = (state.clone(), database.socket.join(".s.PGSQL.5432"));
+            let (mut state, socket) = (state.clone(), socket.clone());
             tokio::spawn(async move {
                 let mut postgres = tokio::net::UnixStream::connect(socket).await.unwrap();
                 tokio::select! {
@@ -171,6 +171,9 @@ async fn a_cut_to_postgres_is_a_503_until_it_heals() {
     assert_down(&server).await;
     cut.send(false).unwrap();
     assert_recovers(&server).await;
+    server.post("/v1/jobs/run", "").await.is(202);
+    until("the workers run again", async || (database.count("jobs WHERE run_at <= now()").await == 0).then_some(()))
+        .await;
 }
 
 #[tokio::test]

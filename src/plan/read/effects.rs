@@ -116,7 +116,7 @@ impl Values<'_> {
         let field = |name| whole.get(name).cloned().unwrap_or_default();
         let text = |name| Text::from(whole.get(name).and_then(Value::as_str).unwrap_or_default());
         let mut after = field("config_values");
-        Mask::new(field("config_unknown")).make_unknown(&mut after);
+        Mask::new(field("config_unknown"), &self.budget)?.make_unknown(&mut after);
         let (mut trigger, mut unrecognised) = (Vec::new(), Vec::new());
         for (key, value) in whole.fields() {
             match key.as_str() {
@@ -140,7 +140,7 @@ impl Values<'_> {
             provider: provider_source(&text("provider_name")).into(),
             action: Action::Other("invoke".into()),
             after,
-            marks: Mask::new(field("config_sensitive")).marks,
+            marks: Mask::new(field("config_sensitive"), &self.budget)?.marks,
             unrecognised: (!unrecognised.is_empty()).then(|| Value::object(unrecognised)),
             ..Effect::default()
         })

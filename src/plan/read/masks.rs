@@ -5,12 +5,14 @@ use std::rc::Rc;
 use super::raw::Raw;
 use super::{ReadError, Values};
 use crate::plan::Marks;
-use crate::value::{Path, Value};
+use crate::value::{Budget, Path, Value};
 
 pub struct Mask {
     /// Only what leads to a `true`. Anything else is null.
     tree: Value,
     pub marks: Marks,
+    /// What each use takes from the budget.
+    cost: usize,
 }
 
 impl Values<'_> {
@@ -18,22 +20,25 @@ impl Values<'_> {
     pub fn mask(&self, raw: Raw) -> Result<Rc<Mask>, ReadError> {
         let text = raw.map_or("", |raw| raw.get());
         if let Some(mask) = self.masks.borrow().get(text) {
+            self.budget.spend(mask.cost)?;
             return Ok(mask.clone());
         }
-        let mask = Rc::new(Mask::new(self.parse(raw)?));
+        let mask = Rc::new(Mask::new(self.parse(raw)?, &self.budget)?);
         self.masks.borrow_mut().insert(text.into(), mask.clone());
         Ok(mask)
     }
 }
 
 impl Mask {
-    pub fn new(mut tree: Value) -> Self {
+    pub fn new(mut tree: Value, budget: &Budget) -> Result<Self, ReadError> {
         prune(&mut tree);
-        let mut paths = Vec::new();
+        let (mut cost, mut paths) = (0, Vec::new());
+        tree.leaves(&mut Path::new(), &mut |path, leaf| cost += if *leaf == Value::Null { 1 } else { path.len() });
+        budget.spend(cost)?;
         tree.leaves(&mut Path::new(), &mut |path, leaf| {
             paths.extend((*leaf == Value::Bool(true)).then(|| path.clone()))
         });
-        Self { tree, marks: Marks::new(paths) }
+        Ok(Self { tree, marks: Marks::new(paths), cost })
     }
 
     /// Puts [`Value::Unknown`] wherever the mask is true.
