@@ -127,8 +127,8 @@ async fn an_author_cannot_approve_their_unreviewed_change_at_someone_elses_commi
     world.merge(sneaked).await;
     let docs = world.hub().open("author", &[("README.md", "Words.")]);
     let commit = world.merge(docs).await;
-    let id = world.check(&commit, plan("", "evil=1")).await.verdict("no_plan").id();
+    let id = world.check(&commit, plan("", "evil=1")).await.verdict("mismatch").id();
     command(&world, docs, "sneak", &id).await;
     world.comment_has(docs, "author of a change");
-    world.check(&commit, plan("", "evil=1")).await.verdict("no_plan");
+    world.check(&commit, plan("", "evil=1")).await.verdict("mismatch");
 }
