@@ -26,12 +26,11 @@ pub async fn until<T>(what: &str, mut condition: impl AsyncFnMut() -> Option<T>)
 
 /// A command that sees nothing of this environment but its `PATH`.
 pub fn command(program: impl AsRef<std::ffi::OsStr>) -> tokio::process::Command {
-    let mut command = tokio::process::Command::new(program);
-    command
-        .env_clear()
-        .env("PATH", std::env::var_os("PATH").unwrap())
-        .env("CHECKPOINT_DISABLE", "1")
-        .kill_on_drop(true);
+    // Given a bare name and its own `PATH`, Rust would fork this whole process, which benchmarks would time.
+    let path = std::env::var_os("PATH").unwrap();
+    let found = std::env::split_paths(&path).map(|folder| folder.join(program.as_ref())).find(|file| file.is_file());
+    let mut command = tokio::process::Command::new(found.unwrap_or_else(|| program.as_ref().into()));
+    command.env_clear().env("PATH", path).env("CHECKPOINT_DISABLE", "1").kill_on_drop(true);
     command
 }
 
