@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 
 use super::args::{Apply, Approved, Check, Expect, Input, Upload, Where};
-use super::{print, print_report, status};
+use super::{json_line, print, print_report, status};
 use crate::client::input::{self, Unit};
 use crate::client::{Client, Refusal, actions, git};
 use crate::error::Code;
@@ -185,5 +185,5 @@ pub async fn approved(args: &Approved) -> anyhow::Result<()> {
             return Ok(print(&(serde_json::from_str::<String>(value).unwrap_or_else(|_| value.to_owned()) + "\n"))?);
         }
     };
-    Ok(print(&(json.replace("##[", "##\\u005b") + "\n"))?)
+    Ok(print(&json_line(&json))?)
 }

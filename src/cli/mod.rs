@@ -67,10 +67,14 @@ fn print(text: &str) -> std::io::Result<()> {
 fn print_report(report: &Report, format: Format) -> anyhow::Result<()> {
     Ok(print(&match format {
         Format::Text => report.to_string(),
-        // The same JSON, but a CI runner finds no `##[command]` in it.
-        Format::Json => serde_json::to_string(report)?.replace("##[", "##\\u005b") + "\n",
+        Format::Json => json_line(&serde_json::to_string(report)?),
         Format::Markdown => report.markdown(),
     })?)
+}
+
+/// The same JSON, but a CI runner finds no `##[command]` in it.
+fn json_line(json: &str) -> String {
+    json.replace("##[", "##\\u005b") + "\n"
 }
 
 fn status(goes_ahead: bool) -> ExitCode {

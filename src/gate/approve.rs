@@ -16,7 +16,7 @@ use crate::store::plans::{self, PlanRow};
 use crate::store::pulls::PullKey;
 use crate::store::repositories::{self, Repository};
 
-fn approval(kind: ApprovalKind, approver: &str, reason: &str) -> Approval {
+pub(super) fn approval(kind: ApprovalKind, approver: &str, reason: &str) -> Approval {
     let reason = Some(crate::store::storable(reason.trim())).filter(|reason| !reason.is_empty());
     Approval { kind, approver: approver.to_owned(), reason, at: OffsetDateTime::now_utc() }
 }

@@ -32,7 +32,7 @@ use crate::report::Report;
 use crate::store::jobs::{Batch, Installed, Job};
 use crate::store::repositories::Repository;
 use crate::store::signals::{self, Signal};
-use crate::store::{self, Db, Store};
+use crate::store::{self, Store};
 use crate::vault::Vault;
 
 const APP_PLACE: &[u8] = b"github app";
@@ -218,11 +218,11 @@ impl Gate {
         repository: &Repository,
         pulls: impl IntoIterator<Item = i64>,
     ) -> Result<()> {
-        let db: &mut Db = &mut tx;
-        self.publications(repository, pulls).enqueue(db).await?;
-        signals::send(db, Signal::Repository(repository.id)).await?;
+        let publications = self.publications(repository, pulls);
+        publications.enqueue(&mut tx).await?;
+        signals::send(&mut tx, Signal::Repository(repository.id)).await?;
         tx.commit().await?;
-        self.new_jobs.notify_one();
+        self.wake_for(&publications);
         Ok(())
     }
 }

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use time::OffsetDateTime;
 use uuid::Uuid;
 
 use super::access::{Caller, bind_pull_run, forbidden};
+use super::approve::approval;
 use super::pulls::Seen;
 use super::{Gate, compute, place};
 use crate::error::{Code, Error, Result};
 use crate::parity::blind_spots;
 use crate::plan::{Reading, stored};
 use crate::report::changes::Summary;
-use crate::store::approvals::{self, Approval, ApprovalKind};
+use crate::store::approvals::{self, ApprovalKind};
 use crate::store::audit::{self, About};
 use crate::store::plans::{self, NewPlan, PlanRow};
 use crate::store::pulls::PullKey;
@@ -124,14 +124,8 @@ impl Gate {
         plans::save_contents(&mut tx, id, &sealed).await?;
         let reason =
             carried.filter(|_| !late).map(|earlier| format!("It matches plan {earlier}, which an admin approved."));
-        if reason.is_some() {
-            let (approver, at) = (approvals::ADMIN.to_owned(), OffsetDateTime::now_utc());
-            approvals::add(
-                &mut tx,
-                id,
-                &Approval { kind: ApprovalKind::Carried, approver, reason: reason.clone(), at },
-            )
-            .await?;
+        if let Some(reason) = &reason {
+            approvals::add(&mut tx, id, &approval(ApprovalKind::Carried, approvals::ADMIN, reason)).await?;
             plans::approve(&mut tx, id).await?;
         }
         let row = plans::get(&mut tx, id).await?.ok_or_else(|| Error::internal("a plan vanished"))?;

@@ -9,6 +9,7 @@ use super::baseline::Baseline;
 use super::situation::{Place, Question};
 use super::{Gate, compute};
 use crate::error::Result;
+use crate::github::webhook::COMMAND;
 use crate::parity::{self, Approved, Comparison, DifferenceKind, Standing, Verdict};
 use crate::plan::{Plan, Reading, stored};
 use crate::policy::Policy;
@@ -205,7 +206,7 @@ impl Case<'_> {
                 format!("an admin approves it with POST /v1/checks/{ID_PLACEHOLDER}/approvals")
             }
             (_, Some(pull)) => {
-                format!("a reviewer comments \"/planparity approve {ID_PLACEHOLDER}\" on pull request {pull}")
+                format!("a reviewer comments \"{COMMAND} approve {ID_PLACEHOLDER}\" on pull request {pull}")
             }
             (_, None) => "a reviewer approves it on the check's page".to_owned(),
         };

@@ -21,7 +21,7 @@ const LARGE: usize = 8 << 20;
 /// GitHub sends no larger delivery.
 const WEBHOOK_BYTES: usize = 25 << 20;
 /// A client gets `client_timeout` for each pause, and this many of them for a whole body.
-const PAUSES: u32 = 10;
+pub const PAUSES: u32 = 10;
 
 /// Memory that bodies may take. A request that finds too little is refused, not queued.
 struct Pool {

@@ -14,6 +14,7 @@ use prometheus_client::registry::Registry;
 use tracing::Instrument;
 
 use super::Shared;
+use super::body::PAUSES;
 use crate::error::Code;
 use crate::report::Report;
 
@@ -84,7 +85,7 @@ pub async fn observe(State(service): State<Shared>, request: Request, next: Next
     let route = request.extensions().get::<MatchedPath>().map_or("unmatched", MatchedPath::as_str).to_owned();
     let request_id = request.headers().get("x-request-id").and_then(|id| id.to_str().ok()).unwrap_or_default();
     let span = tracing::info_span!("request", request_id);
-    let answer = tokio::time::timeout(LAST_RESORT + service.limits.client_timeout * 10, next.run(request));
+    let answer = tokio::time::timeout(LAST_RESORT + service.limits.client_timeout * PAUSES, next.run(request));
     let stuck = |_| Code::DatabaseUnavailable.because("The request got stuck. Try again.").into_response();
     let response = answer.instrument(span.clone()).await.unwrap_or_else(stuck);
     let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());

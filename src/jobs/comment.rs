@@ -6,6 +6,7 @@ use std::fmt::Write;
 use crate::error::Result;
 use crate::gate::story::{StackState, StackStory, Story};
 use crate::gate::{Gate, compute};
+use crate::github::webhook::COMMAND;
 use crate::policy;
 use crate::report::changes::{Change, by_risk};
 use crate::report::count;
@@ -170,7 +171,7 @@ async fn denial(gate: &Gate, check: &CheckRow, budget: usize) -> Result<String> 
         report.url.as_deref().unwrap_or_default(),
         check.approvals.len(),
         count(required, "approval"),
-        block("text", &format!("/planparity approve {}", check.id)),
+        block("text", &format!("{COMMAND} approve {}", check.id)),
     );
     let heading = format!("### Denied: {} (`{}`)\n\n", code(&check.stack), report.verdict);
     let mut left = budget.saturating_sub(heading.len() + footer.len() + 100);

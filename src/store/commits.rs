@@ -93,10 +93,10 @@ impl Branch<'_> {
     }
 
     /// This also corrects a commit that was taken for a direct push because GitHub lagged.
-    pub async fn tie(self, db: &mut Db, sha: &str, pull: i64) -> Result<bool> {
+    pub async fn tie(self, db: &mut Db, sha: &str, pull: i64) -> Result<()> {
         let sql = "UPDATE commits SET pull = $4, direct = false, author = NULL, policy = NULL
                    WHERE repository_id = $1 AND branch = $2 AND sha = $3 AND (pull IS NULL OR pull = $4)";
-        Ok(query(sql).bind(self.repository).bind(self.name).bind(sha).bind(pull).execute(db).await?.rows_affected() > 0)
+        query(sql).bind(self.repository).bind(self.name).bind(sha).bind(pull).execute(db).await.map(drop)
     }
 
     /// For a pull request that GitHub has deleted.
