@@ -3,15 +3,23 @@
 //! The data keys derive from one random secret, which the master key only wraps. Rotating the
 //! master key therefore rewrites one row, and digests of secrets stay comparable.
 
+use std::cell::RefCell;
+
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
+use zstd::bulk::Compressor;
 
 use crate::error::{Error, Result};
 use crate::value::DigestKey;
 
 const VERSION: u8 = 1;
+
+thread_local! {
+    // Making one asks the processor for its features, which in a virtual machine takes longer than a small report.
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+}
 
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
@@ -43,7 +51,11 @@ impl Vault {
 
     /// Compresses and encrypts. `place` names the row, so that a value can't be moved to another.
     pub fn seal(&self, place: &[u8], plain: &[u8]) -> Vec<u8> {
-        let compressed = zstd::bulk::compress(plain, 3).expect("compressing in memory can't fail");
+        // Below level 1 zstd builds no Huffman table, which for a few sentences costs more than it saves.
+        let level = if plain.len() < 512 { -1 } else { 3 };
+        let compressed =
+            COMPRESSOR.with_borrow_mut(|it| it.set_compression_level(level).and_then(|()| it.compress(plain)));
+        let compressed = compressed.expect("compressing in memory can't fail");
         let nonce: [u8; 24] = random();
         let encrypted = self.cipher.encrypt(&nonce.into(), Payload { msg: &compressed, aad: place });
         [&[VERSION][..], &nonce, &encrypted.expect("the message is far below the cipher's limit")].concat()

@@ -185,9 +185,10 @@ impl Gate {
         let (secret, created_at) = (format!("{TOKEN_PREFIX}{}", random_token()), OffsetDateTime::now_utc());
         let (scopes, expires_at) =
             (scopes.iter().map(Scope::to_string).collect(), created_at + time::Duration::days(days.into()));
-        let token = Token { id: Uuid::now_v7(), name, scopes, repositories, created_at, expires_at, revoked_at: None };
+        let (id, hash) = (Uuid::now_v7(), token_hash(&secret));
+        let token = Token { id, name, hash, scopes, repositories, created_at, expires_at, revoked_at: None };
         let mut tx = self.store.begin().await?;
-        credentials::save_token(&mut tx, &token, &token_hash(&secret)).await?;
+        credentials::save_token(&mut tx, &token).await?;
         let detail = format!("{}: {} on {}", token.name, token.scopes.join(", "), token.repositories.join(", "));
         audit::record(
             &mut tx,

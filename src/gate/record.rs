@@ -11,8 +11,9 @@ use crate::policy::Mode;
 use crate::report::Report;
 use crate::report::values::{clip, printable};
 use crate::store::approvals::ADMIN;
-use crate::store::checks::{self, NewCheck};
-use crate::store::plans;
+use crate::store::group::Grouped;
+use crate::store::recording::{self, NewCheck};
+use crate::store::{checks, plans};
 use crate::value::without_keys;
 
 impl Case<'_> {
@@ -56,45 +57,47 @@ impl Case<'_> {
             quorum.approvers = vec![ADMIN.to_owned()];
         }
         let id = Uuid::now_v7();
+        let jobs = gate.publications(repository, shown.iter().map(|plan| plan.pull).chain(self.pull()));
         let check = NewCheck {
             id,
             repository_id: repository.id,
             stack_id: facts.stack_id,
             version: facts.version,
-            commit,
+            commit: (*commit).to_owned(),
             pull: self.pull(),
-            verdict: report.verdict.to_string(),
+            verdict: report.verdict,
             allowed: report.allowed,
             enforced: report.enforced,
             report: compute(json.len() > 100_000, || gate.vault.seal(&place(id, "report"), &json)),
-            asked_by: &self.question.caller.name(),
-            digest: digest.as_ref().map(|digest| &digest[..]),
-            quorum: quorum.as_ref(),
+            asked_by: self.question.caller.name(),
+            digest,
+            quorum,
             approved_check,
-            plans: &shown.iter().map(|plan| plan.id).collect::<Vec<_>>(),
+            plans: shown.iter().map(|plan| plan.id).collect(),
             allows_plans: applies,
-            spends: &spends,
+            spends,
             advances: advances && self.place != Place::BeforeMerge,
             settles: advances && self.place == Place::OnBranch,
-            jobs: gate.publications(repository, shown.iter().map(|plan| plan.pull).chain(self.pull())),
+            jobs: jobs.clone(),
         };
-        let recorded = if report.allowed {
-            checks::record(&mut *gate.store.db().await?, &check).await?
-        } else {
-            self.record_denial(&check, &report, denied_plan).await?
+        let recorded = match report.allowed {
+            true => gate.store.checks.ask(check).await?,
+            false => self.record_denial(check, &report, denied_plan).await?,
         };
-        if recorded {
-            tracing::info!(repository = repository.name, stack, commit, verdict = check.verdict, %id, "check");
+        if !recorded {
+            recording::wait_for_stack(&mut *gate.store.db().await?, facts.stack_id).await?;
+            return Ok(None);
         }
-        gate.wake_for(&check.jobs);
-        Ok(recorded.then(|| gate.addressed(report, id)))
+        tracing::info!(repository = repository.name, stack, commit, verdict = %report.verdict, %id, "check");
+        gate.wake_for(&jobs);
+        Ok(Some(gate.addressed(report, id)))
     }
 
-    async fn record_denial(&self, check: &NewCheck<'_>, report: &Report, plan: Option<Vec<u8>>) -> Result<bool> {
+    async fn record_denial(&self, check: NewCheck, report: &Report, plan: Option<Vec<u8>>) -> Result<bool> {
         let sealed =
             plan.map(|plan| compute(plan.len() > 100_000, || self.gate.vault.seal(check.id.as_bytes(), &plan)));
         let mut tx = self.gate.store.begin().await?;
-        if !checks::record(&mut tx, check).await? {
+        if NewCheck::run(&mut tx, std::slice::from_ref(&check)).await? != [true] {
             return Ok(false);
         }
         if let Some(sealed) = sealed {

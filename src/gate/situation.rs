@@ -11,8 +11,7 @@ use super::upload::require_full_sha;
 use crate::error::{Code, Error, Result};
 use crate::github::model::Pull;
 use crate::policy::Author;
-use crate::store::commits::Branch;
-use crate::store::facts::{self, Candidate, Facts};
+use crate::store::facts::{ByCommit, Candidate, Facts, OnBranch};
 use crate::store::plans;
 use crate::store::pulls::PullKey;
 use crate::store::repositories::{self, Repository};
@@ -66,25 +65,19 @@ impl Gate {
 
     /// What is known without asking GitHub, taking `sha` as the commit on the branch.
     pub(super) async fn facts(&self, question: &Question<'_>, sha: &str) -> Result<Facts> {
-        let Question { repository, stack, commit, .. } = *question;
-        let db = &mut *self.store.db().await?;
+        let (store, repository) = (&self.store, question.repository.id);
         for _ in 0..2 {
+            let (stack, commit) = (question.stack.to_owned(), question.commit.to_owned());
             let found = match self.app() {
                 Some(_) => {
-                    facts::on_branch(
-                        db,
-                        Branch { repository: repository.id, name: &question.branch },
-                        stack,
-                        sha,
-                        commit,
-                    )
-                    .await?
+                    let (branch, sha) = (question.branch.clone(), sha.to_owned());
+                    store.facts_on_branch.ask(OnBranch { repository, branch, stack, sha, commit }).await?
                 }
-                None => facts::by_commit(db, repository.id, stack, commit).await?,
+                None => store.facts_by_commit.ask(ByCommit { repository, stack, commit }).await?,
             };
             match found {
                 Some(facts) => return Ok(facts),
-                None => repositories::touch_stack(db, repository.id, stack).await?,
+                None => repositories::touch_stack(&mut *store.db().await?, repository, question.stack).await?,
             };
         }
         Err(Error::internal("a stack vanished"))
@@ -104,7 +97,8 @@ impl Gate {
             let anchor = history.anchor(question.commit).await?;
             drop(turn);
             if anchor.is_none_or(|anchor| anchor.sha != question.commit) {
-                return self.off_branch(question, history, facts).await;
+                // The rare paths are boxed, since each check's future is copied whole several times.
+                return Box::pin(self.off_branch(question, history, facts)).await;
             }
             facts = self.facts(question, question.commit).await?;
         }
@@ -125,7 +119,7 @@ impl Gate {
         for _ in 0..3 {
             let (Some(_), Some(floor), Some(position)) = (facts.unresolved, facts.floor, facts.position) else { break };
             let turn = self.turn(question.repository.id, "(history)").await;
-            let waiting = history.resolve(floor, position).await?;
+            let waiting = Box::pin(history.resolve(floor, position)).await?;
             drop(turn);
             facts = self.facts(question, sha).await?;
             if waiting.is_some() {

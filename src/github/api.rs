@@ -114,7 +114,7 @@ impl Api {
             let (status, headers) = (response.status(), response.headers().clone());
             Ok((status, headers, self.client.body_to_string(response).await?))
         };
-        let (status, headers, text) = match tokio::time::timeout(TIMEOUT, exchange).await {
+        let (status, headers, text) = match tokio::time::timeout(TIMEOUT, Box::pin(exchange)).await {
             Ok(Ok(answer)) => answer,
             // Minting the installation's token failed.
             Ok(Err(octocrab::Error::GitHub { source, .. })) => {

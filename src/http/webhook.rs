@@ -7,10 +7,10 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 
 use super::Shared;
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::gate::compute;
 use crate::github::webhook::{Cue, is_signed};
-use crate::store::deliveries::{self, Delivery};
+use crate::store::deliveries::Delivery;
 use crate::store::jobs::Batch;
 
 /// Receive a webhook from GitHub
@@ -41,14 +41,15 @@ pub async fn receive(State(service): State<Shared>, headers: HeaderMap, body: Bo
     };
     // One push or merge sends several deliveries. A command is what a job is waiting for.
     let delay = if event == "issue_comment" { Duration::ZERO } else { gate.options.publish_delay / 4 };
+    let jobs = Batch { jobs: cue.jobs(event), delay };
     let delivery = Delivery {
-        guid,
-        event,
-        cue: &cue,
-        review: cue.submitted_review(),
-        jobs: Batch { jobs: cue.jobs(event), delay },
+        guid: guid.to_owned(),
+        event: event.to_owned(),
+        cue: serde_json::value::to_raw_value(&cue).map_err(Error::internal)?,
+        review: cue.submitted_review().map(|(id, commit)| (id, commit.to_owned())),
+        jobs: jobs.clone(),
     };
-    deliveries::record(&mut *gate.store.db().await?, &delivery).await?;
-    gate.wake_for(&delivery.jobs);
+    gate.store.deliveries.ask(delivery).await?;
+    gate.wake_for(&jobs);
     Ok(StatusCode::ACCEPTED)
 }

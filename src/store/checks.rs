@@ -1,14 +1,12 @@
 //! Checks, with their verdicts and outcomes.
 
 use serde::{Deserialize, Serialize};
-use sqlx::types::Json;
 use sqlx::{FromRow, query, query_as, query_scalar};
 use time::OffsetDateTime;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::approvals::Approval;
-use super::jobs::{Batch, enqueue_from};
 use super::plans::described;
 use super::pulls::PullKey;
 use super::{Db, Result};
@@ -113,69 +111,6 @@ pub async fn of_pull(db: &mut Db, pull: PullKey) -> Result<Vec<CheckRow>> {
 pub async fn open_denial(db: &mut Db, digest: &[u8]) -> Result<Option<Uuid>> {
     let sql = "SELECT id FROM checks t WHERE digest = $1 AND approved_at IS NULL AND asked_at > now() - interval '24 hours' LIMIT 1";
     query_scalar(sql).bind(digest).fetch_optional(db).await
-}
-
-#[derive(Default)]
-pub struct NewCheck<'a> {
-    pub id: Uuid,
-    pub repository_id: i64,
-    pub stack_id: i64,
-    /// The stack's version that the verdict was reached on.
-    pub version: i64,
-    pub commit: &'a str,
-    pub pull: Option<i64>,
-    pub verdict: String,
-    pub allowed: bool,
-    pub enforced: bool,
-    pub report: Vec<u8>,
-    pub asked_by: &'a str,
-    pub digest: Option<&'a [u8]>,
-    pub quorum: Option<&'a Quorum>,
-    pub approved_check: Option<Uuid>,
-    /// The plans that it answered to.
-    pub plans: &'a [Uuid],
-    /// Whether those plans now count as allowed.
-    pub allows_plans: bool,
-    pub spends: &'a [Uuid],
-    /// Whether the commit now counts as allowed, and whether every origin up to it is known.
-    pub advances: bool,
-    pub settles: bool,
-    pub jobs: Batch,
-}
-
-/// Records a check with all that follows from it. False, with nothing written, if the stack has
-/// moved on since the verdict was reached: this is what serializes a stack's checks.
-pub async fn record(db: &mut Db, check: &NewCheck<'_>) -> Result<bool> {
-    let sql = concat!(
-        "WITH stack AS (
-             UPDATE stacks SET version = version + 1,
-                 last_allowed = CASE WHEN $21 THEN $8 ELSE last_allowed END, settled = CASE WHEN $22 THEN $8 ELSE settled END
-             WHERE id = $6 AND version = $7 RETURNING id),
-         commit AS (INSERT INTO allowed_commits SELECT id, $8 FROM stack WHERE $21 ON CONFLICT DO NOTHING),
-         touched AS (
-             UPDATE plans SET last_check = CASE WHEN plans.id = ANY ($18) THEN $4 ELSE last_check END,
-                 last_verdict = CASE WHEN plans.id = ANY ($18) THEN $10 ELSE last_verdict END,
-                 allowed_commit = coalesce(allowed_commit, CASE WHEN $19 AND plans.id = ANY ($18) THEN $8 END),
-                 spent_at = coalesce(spent_at, CASE WHEN plans.id = ANY ($20) THEN now() END)
-             FROM stack WHERE plans.id = ANY ($18 || $20)),
-         audited AS (
-             INSERT INTO audit (id, actor, action, repository_id, stack_id, pull, commit, verdict, subject)
-             SELECT $4, $14, CASE WHEN $11 THEN 'check.allowed' WHEN $12 THEN 'check.denied' ELSE 'check.reported' END,
-                 $5, id, $9, $8, $10, $4 FROM stack),
-         queued AS (",
-        enqueue_from!("stack"),
-        ")
-         INSERT INTO checks (id, repository_id, stack_id, commit, pull, verdict, allowed, enforced, report, asked_by,
-             digest, quorum, approved_check, plans)
-         SELECT $4, $5, id, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18 FROM stack"
-    );
-    let record = check.jobs.bind(query(sql)).bind(check.id).bind(check.repository_id).bind(check.stack_id);
-    let record =
-        record.bind(check.version).bind(check.commit).bind(check.pull).bind(&check.verdict).bind(check.allowed);
-    let record = record.bind(check.enforced).bind(&check.report).bind(check.asked_by).bind(check.digest);
-    let record =
-        record.bind(check.quorum.map(Json)).bind(check.approved_check).bind(check.plans).bind(check.allows_plans);
-    Ok(record.bind(check.spends).bind(check.advances).bind(check.settles).execute(db).await?.rows_affected() > 0)
 }
 
 /// Counts one denial for each of these addresses and paths.

@@ -3,7 +3,7 @@
 use sqlx::{FromRow, query, query_as, query_scalar};
 use time::OffsetDateTime;
 
-use super::{Db, Result};
+use super::{Db, Result, column};
 
 #[derive(Clone, Copy)]
 pub struct Branch<'a> {
@@ -65,9 +65,6 @@ impl Branch<'_> {
     }
 
     pub async fn insert(self, db: &mut Db, commits: &[Commit]) -> Result<()> {
-        fn column<'c, T>(commits: &'c [Commit], field: impl Fn(&'c Commit) -> T) -> Vec<T> {
-            commits.iter().map(field).collect()
-        }
         let sql = "INSERT INTO commits (repository_id, branch, position, sha, parent, is_merge, pushed_at)
                    SELECT $1, $2, * FROM unnest($3::bigint[], $4::text[], $5::text[], $6::bool[], $7::timestamptz[])";
         let insert = query(sql).bind(self.repository).bind(self.name).bind(column(commits, |it| it.position));

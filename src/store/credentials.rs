@@ -6,7 +6,8 @@ use time::OffsetDateTime;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Db, Result};
+use super::group::Grouped;
+use super::{Db, Result, column};
 
 /// The wrapped key, which is `fresh` if there was none. It stays locked until the transaction ends.
 pub async fn wrapped_key(db: &mut Db, fresh: &[u8]) -> Result<Vec<u8>> {
@@ -32,6 +33,8 @@ pub async fn save_app(db: &mut Db, sealed: &[u8]) -> Result<bool> {
 pub struct Token {
     pub id: Uuid,
     pub name: String,
+    #[serde(skip)]
+    pub hash: [u8; 32],
     pub scopes: Vec<String>,
     pub repositories: Vec<String>,
     #[serde(with = "time::serde::rfc3339")]
@@ -42,9 +45,11 @@ pub struct Token {
     pub revoked_at: Option<OffsetDateTime>,
 }
 
-pub async fn save_token(db: &mut Db, token: &Token, hash: &[u8]) -> Result<()> {
-    let save =
-        query("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7)").bind(token.id).bind(&token.name).bind(hash);
+pub async fn save_token(db: &mut Db, token: &Token) -> Result<()> {
+    let save = query("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7)")
+        .bind(token.id)
+        .bind(&token.name)
+        .bind(token.hash);
     save.bind(&token.scopes)
         .bind(&token.repositories)
         .bind(token.created_at)
@@ -54,9 +59,17 @@ pub async fn save_token(db: &mut Db, token: &Token, hash: &[u8]) -> Result<()> {
         .map(drop)
 }
 
-pub async fn live_token(db: &mut Db, hash: &[u8]) -> Result<Option<Token>> {
-    let sql = "SELECT * FROM tokens WHERE hash = $1 AND revoked_at IS NULL AND expires_at > now()";
-    query_as(sql).bind(hash).fetch_optional(db).await
+/// Asks for the token with this hash, unless it is expired or revoked.
+pub struct LiveToken(pub [u8; 32]);
+
+impl Grouped for LiveToken {
+    type Answer = Option<Token>;
+
+    async fn run(db: &mut Db, wanted: &[Self]) -> Result<Vec<Option<Token>>> {
+        let sql = "SELECT * FROM tokens WHERE hash = ANY ($1) AND revoked_at IS NULL AND expires_at > now()";
+        let live: Vec<Token> = query_as(sql).bind(column(wanted, |it| it.0)).fetch_all(db).await?;
+        Ok(wanted.iter().map(|wanted| live.iter().find(|token| token.hash == wanted.0).cloned()).collect())
+    }
 }
 
 pub async fn tokens(db: &mut Db) -> Result<Vec<Token>> {

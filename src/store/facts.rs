@@ -6,8 +6,8 @@ use sqlx::types::Json;
 use time::OffsetDateTime;
 use uuid::Uuid;
 
-use super::commits::Branch;
-use super::{Db, Result};
+use super::group::Grouped;
+use super::{Db, Result, column};
 use crate::policy::Author;
 
 #[derive(Debug, Default, Deserialize)]
@@ -69,57 +69,61 @@ pub struct Candidate {
 }
 
 macro_rules! approved_check {
-    ($commit:literal) => {
-        concat!(
-            "(SELECT id FROM checks WHERE stack_id = s.id AND commit = ",
-            $commit,
-            " AND approved_at > now() - interval '24 hours' AND NOT spent ORDER BY approved_at DESC LIMIT 1)"
-        )
+    () => {
+        "(SELECT id FROM checks WHERE stack_id = s.id AND commit = q.commit
+              AND approved_at > now() - interval '24 hours' AND NOT spent ORDER BY approved_at DESC LIMIT 1)"
     };
 }
 
-/// `asked` is the commit of the check. It differs from `sha`, the branch's tip, only before a merge.
-/// `None` means that the stack is new.
-pub async fn on_branch(db: &mut Db, branch: Branch<'_>, stack: &str, sha: &str, asked: &str) -> Result<Option<Facts>> {
-    let sql = concat!(
-        "SELECT json_build_object(
+/// Asks for the facts about a commit of a deploy branch. The answer is `None` if the stack is new.
+pub struct OnBranch {
+    pub repository: i64,
+    pub branch: String,
+    pub stack: String,
+    /// The commit on the branch. Before a merge it is the branch's tip, and otherwise `commit`.
+    pub sha: String,
+    pub commit: String,
+}
+
+const ON_BRANCH: &str = concat!(
+    "SELECT (SELECT json_build_object(
              'stack_id', s.id, 'version', s.version, 
              'removed', CASE WHEN NOT EXISTS (
-                 SELECT FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = s.removed) THEN s.removed END,
+                 SELECT FROM commits WHERE repository_id = q.repository AND branch = q.branch AND sha = s.removed) THEN s.removed END,
              'position', here.position, 'pull', here.pull, 'policy', coalesce(u.frozen_policy, here.policy),
              'author', CASE WHEN coalesce(u.author, here.author) IS NOT NULL THEN json_build_object(
                  'login', coalesce(u.author, here.author), 'sole_pusher', coalesce(u.sole_pusher, false)) END,
              'candidates', coalesce(merged.plans, '[]'), 'floor', floor.position,
              'unresolved', recent.unresolved, 'unreviewed', coalesce(recent.unreviewed, '[]'),
              'superseded', EXISTS (
-                 SELECT FROM commits c WHERE c.repository_id = $1 AND c.branch = $2 AND c.position > here.position
+                 SELECT FROM commits c WHERE c.repository_id = q.repository AND c.branch = q.branch AND c.position > here.position
                      AND (SELECT true FROM allowed_commits WHERE stack_id = s.id AND commit = c.sha)),
              'approved_check', ",
-        approved_check!("$5"),
+        approved_check!(),
         ")
          FROM stacks s
-         LEFT JOIN commits here ON here.repository_id = $1 AND here.branch = $2 AND here.sha = $4
-         LEFT JOIN LATERAL (SELECT * FROM pulls WHERE repository_id = $1 AND number = here.pull LIMIT 1) u ON true,
+         LEFT JOIN commits here ON here.repository_id = q.repository AND here.branch = q.branch AND here.sha = q.sha
+         LEFT JOIN LATERAL (SELECT * FROM pulls WHERE repository_id = q.repository AND number = here.pull LIMIT 1) u ON true,
          LATERAL (
              SELECT json_agg(it ORDER BY it.position) AS plans, min(it.base_position) AS earliest_base FROM (
                  SELECT p.id, p.pull, p.commit, p.approved, p.empty, p.blind, p.notes, p.uploaded_at, p.allowed_commit,
                      m.position, m.sha AS merge_commit, pu.author, pu.policy_before,
-                     (SELECT position FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = p.anchor) AS base_position
+                     (SELECT position FROM commits WHERE repository_id = q.repository AND branch = q.branch AND sha = p.anchor) AS base_position
                  FROM plans p,
                  LATERAL (SELECT json_build_object('login', author, 'sole_pusher', sole_pusher) AS author, merge_commit,
                               CASE WHEN changes_policy THEN frozen_policy END AS policy_before
-                          FROM pulls WHERE repository_id = $1 AND number = p.pull LIMIT 1) pu,
-                 LATERAL ((SELECT position, sha FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = pu.merge_commit)
+                          FROM pulls WHERE repository_id = q.repository AND number = p.pull LIMIT 1) pu,
+                 LATERAL ((SELECT position, sha FROM commits WHERE repository_id = q.repository AND branch = q.branch AND sha = pu.merge_commit)
                           UNION ALL
-                          (SELECT position, sha FROM commits WHERE repository_id = $1 AND branch = $2 AND pull = p.pull
+                          (SELECT position, sha FROM commits WHERE repository_id = q.repository AND branch = q.branch AND pull = p.pull
                            ORDER BY position DESC LIMIT 1)
                           LIMIT 1) m
                  WHERE p.stack_id = s.id AND p.merged AND p.spent_at IS NULL AND m.position <= here.position
                  OFFSET 0) it) merged,
          LATERAL (
              SELECT least(here.position - 1, merged.earliest_base, coalesce(
-                 (SELECT position FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = s.settled),
-                 (SELECT min((SELECT position FROM commits WHERE repository_id = $1 AND branch = $2 AND sha = p.anchor))
+                 (SELECT position FROM commits WHERE repository_id = q.repository AND branch = q.branch AND sha = s.settled),
+                 (SELECT min((SELECT position FROM commits WHERE repository_id = q.repository AND branch = q.branch AND sha = p.anchor))
                   FROM plans p WHERE p.stack_id = s.id))) AS position
              OFFSET 0) floor,
          LATERAL (
@@ -128,30 +132,63 @@ pub async fn on_branch(db: &mut Db, branch: Branch<'_>, stack: &str, sha: &str, 
                      'login', coalesce(cu.author, c.author, ''), 'sole_pusher', coalesce(cu.sole_pusher, false)))
                      FILTER (WHERE c.direct AND c.touches_source OR cu.unreviewed_source) AS unreviewed
              FROM commits c
-             LEFT JOIN LATERAL (SELECT * FROM pulls WHERE repository_id = $1 AND number = c.pull LIMIT 1) cu ON true
-             WHERE c.repository_id = $1 AND c.branch = $2 AND c.position > floor.position AND c.position <= here.position) recent
-         WHERE s.repository_id = $1 AND s.name = $3"
-    );
-    let facts = query_scalar(sql).bind(branch.repository).bind(branch.name).bind(stack).bind(sha).bind(asked);
-    Ok(facts.fetch_optional(db).await?.map(|Json(facts)| facts))
+             LEFT JOIN LATERAL (SELECT * FROM pulls WHERE repository_id = q.repository AND number = c.pull LIMIT 1) cu ON true
+             WHERE c.repository_id = q.repository AND c.branch = q.branch AND c.position > floor.position AND c.position <= here.position) recent
+         WHERE s.repository_id = q.repository AND s.name = q.stack)
+         FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[])
+             WITH ORDINALITY AS q (repository, branch, stack, sha, commit, request)
+         ORDER BY request");
+
+impl Grouped for OnBranch {
+    type Answer = Option<Facts>;
+
+    async fn run(db: &mut Db, asked: &[Self]) -> Result<Vec<Option<Facts>>> {
+        let facts = query_scalar(ON_BRANCH)
+            .bind(column(asked, |it| it.repository))
+            .bind(column(asked, |it| &it.branch))
+            .bind(column(asked, |it| &it.stack))
+            .bind(column(asked, |it| &it.sha))
+            .bind(column(asked, |it| &it.commit));
+        facts.fetch_all(db).await.map(unwrapped)
+    }
 }
 
 /// Without GitHub there is no history: a commit answers to the latest plan that was uploaded for it.
-pub async fn by_commit(db: &mut Db, repository: i64, stack: &str, commit: &str) -> Result<Option<Facts>> {
-    let sql = concat!(
-        "SELECT json_build_object(
+pub struct ByCommit {
+    pub repository: i64,
+    pub stack: String,
+    pub commit: String,
+}
+
+const BY_COMMIT: &str = concat!(
+    "SELECT (SELECT json_build_object(
              'stack_id', s.id, 'version', s.version, 'pull', p.pull,
-             'superseded', s.last_allowed IS DISTINCT FROM $3
-                 AND EXISTS (SELECT FROM allowed_commits WHERE stack_id = s.id AND commit = $3),
+             'superseded', s.last_allowed IS DISTINCT FROM q.commit
+                 AND EXISTS (SELECT FROM allowed_commits WHERE stack_id = s.id AND commit = q.commit),
              'candidates', CASE WHEN p.id IS NOT NULL AND p.spent_at IS NULL THEN json_build_array(p) ELSE '[]' END,
              'approved_check', ",
-        approved_check!("$3"),
-        ")
+    approved_check!(),
+    ")
          FROM stacks s LEFT JOIN LATERAL (
              SELECT id, pull, commit, approved, empty, blind, notes, uploaded_at, allowed_commit, spent_at FROM plans
-             WHERE stack_id = s.id AND commit = $3 ORDER BY id DESC LIMIT 1) p ON true
-         WHERE s.repository_id = $1 AND s.name = $2"
-    );
-    let facts = query_scalar(sql).bind(repository).bind(stack).bind(commit);
-    Ok(facts.fetch_optional(db).await?.map(|Json(facts)| facts))
+             WHERE stack_id = s.id AND commit = q.commit ORDER BY id DESC LIMIT 1) p ON true
+         WHERE s.repository_id = q.repository AND s.name = q.stack)
+         FROM unnest($1::bigint[], $2::text[], $3::text[]) WITH ORDINALITY AS q (repository, stack, commit, request)
+         ORDER BY request"
+);
+
+impl Grouped for ByCommit {
+    type Answer = Option<Facts>;
+
+    async fn run(db: &mut Db, asked: &[Self]) -> Result<Vec<Option<Facts>>> {
+        let facts = query_scalar(BY_COMMIT)
+            .bind(column(asked, |it| it.repository))
+            .bind(column(asked, |it| &it.stack))
+            .bind(column(asked, |it| &it.commit));
+        facts.fetch_all(db).await.map(unwrapped)
+    }
+}
+
+fn unwrapped(rows: Vec<Option<Json<Facts>>>) -> Vec<Option<Facts>> {
+    rows.into_iter().map(|row| row.map(|Json(facts)| facts)).collect()
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
-use sqlx::types::Json;
 use sqlx::{FromRow, Postgres, query, query_as};
 use time::OffsetDateTime;
 use utoipa::ToSchema;
@@ -52,13 +51,13 @@ impl Job {
 
 /// Jobs to enqueue. While requests keep coming, a job waits for a pause of `delay`, but no longer
 /// than fifteen times that, so that a burst of uploads leads to one write.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Batch {
     pub jobs: Vec<Job>,
     pub delay: Duration,
 }
 
-/// Enqueues the [`Batch`] that is bound as `$1` to `$3`, if `$guard` has a row.
+/// Enqueues the batches that [`bind_batches`] bound, of those requests whose numbers `$guard` has.
 ///
 /// A job that was just put off is left as it is, or a burst would queue up on its row. The shared lock
 /// keeps workers from starting it before this transaction commits.
@@ -66,35 +65,48 @@ macro_rules! enqueue_from {
     ($guard:literal) => {
         concat!(
             "INSERT INTO jobs (key, job, run_at)
-             SELECT DISTINCT key, job, now() + make_interval(secs => $3) FROM unnest($1::text[], $2::jsonb[]) AS j (key, job), ",
+             SELECT key, job::jsonb, now() + delay FROM (
+                 SELECT DISTINCT ON (key) key, job, make_interval(secs => seconds) AS delay
+                 FROM unnest($1::text[], $2::text[], $3::float8[], $4::bigint[]) AS j (key, job, seconds, request)
+                 WHERE request = ANY (ARRAY(SELECT request FROM ",
             $guard,
-            " WHERE NOT EXISTS (
-                 SELECT FROM jobs WHERE key = j.key AND job = j.job AND lease IS NULL AND attempts = 0
-                     AND run_at > now() + make_interval(secs => $3 / 2) AND run_at < now() + make_interval(secs => $3 * 1.1)
+            "))
+                 ORDER BY key, seconds) j
+             WHERE NOT EXISTS (
+                 SELECT FROM jobs WHERE key = j.key AND job = j.job::jsonb AND lease IS NULL AND attempts = 0
+                     AND run_at > now() + delay / 2 AND run_at < now() + delay * 1.1
                  FOR KEY SHARE)
              ORDER BY key
              ON CONFLICT (key) DO UPDATE SET job = excluded.job, generation = jobs.generation + 1,
                  run_at = CASE WHEN jobs.attempts > 0 THEN least(jobs.run_at, now() + interval '10 seconds')
                      WHEN jobs.run_at <= now() AND jobs.lease IS NULL THEN jobs.run_at
-                     ELSE least(excluded.run_at, jobs.first_asked_at + make_interval(secs => $3 * 15)) END"
+                     ELSE least(excluded.run_at, jobs.first_asked_at + (excluded.run_at - now()) * 15) END"
         )
     };
 }
 pub(super) use enqueue_from;
+
+/// Binds `$1` to `$4`. There is one batch for each request, and those are numbered from 1.
+pub(super) fn bind_batches<'q, 'b>(
+    query: Query<'q, Postgres, PgArguments>,
+    batches: impl IntoIterator<Item = &'b Batch>,
+) -> Query<'q, Postgres, PgArguments> {
+    let numbered = batches.into_iter().zip(1_i64..).flat_map(|(batch, request)| {
+        let text = |job| serde_json::to_string(job).expect("a job holds only numbers and strings");
+        batch.jobs.iter().map(move |job| (job.key(), text(job), batch.delay.as_secs_f64(), request))
+    });
+    let (keys, jobs, delays, requests): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = numbered.collect();
+    query.bind(keys).bind(jobs).bind(delays).bind(requests)
+}
 
 impl Batch {
     pub fn now(jobs: impl IntoIterator<Item = Job>) -> Self {
         Self { jobs: jobs.into_iter().collect(), delay: Duration::ZERO }
     }
 
-    pub(super) fn bind<'q>(&self, query: Query<'q, Postgres, PgArguments>) -> Query<'q, Postgres, PgArguments> {
-        let (keys, jobs): (Vec<_>, Vec<_>) = self.jobs.iter().map(|job| (job.key(), Json(job))).unzip();
-        query.bind(keys).bind(jobs).bind(self.delay.as_secs_f64())
-    }
-
     pub async fn enqueue(&self, db: &mut Db) -> Result<()> {
         if !self.jobs.is_empty() {
-            self.bind(query(enqueue_from!("(SELECT) always"))).execute(db).await?;
+            bind_batches(query(enqueue_from!("(SELECT 1 AS request) alone")), [self]).execute(db).await?;
         }
         Ok(())
     }

@@ -175,14 +175,40 @@ pub async fn approve(db: &mut Db, id: Uuid) -> Result<()> {
     query(sql).bind(id).execute(db).await.map(drop)
 }
 
-/// The newest plan that is approved, or has nothing to approve, and was merged up to a position.
+/// The newest plan that is approved, or has nothing to approve, among those that `$commits` merged.
+macro_rules! newest_approved_in {
+    ($commits:literal) => {
+        concat!(
+            "(SELECT p.id FROM (", $commits, ") c, LATERAL (
+                 SELECT id FROM plans
+                 WHERE pull = ANY (c.pull || ARRAY(SELECT number FROM pulls WHERE repository_id = $1 AND merge_commit = c.sha))
+                     AND repository_id = $1 AND stack_id = $3 AND merged AND (approved OR empty) ORDER BY id DESC LIMIT 1) p
+             ORDER BY c.position DESC LIMIT 1)"
+        )
+    };
+}
+
+/// The newest such plan that was merged up to a position. A busy stack has one among the last commits.
+/// For an idle one it is quicker to start from its plans than to walk the whole branch.
 pub async fn newest_approved(db: &mut Db, branch: Branch<'_>, stack: i64, position: i64) -> Result<Option<Uuid>> {
-    let sql = "SELECT p.id FROM commits c, LATERAL (
-                   SELECT id FROM plans
-                   WHERE pull = ANY (c.pull || ARRAY(SELECT number FROM pulls WHERE repository_id = $1 AND merge_commit = c.sha))
-                       AND repository_id = $1 AND stack_id = $3 AND merged AND (approved OR empty) ORDER BY id DESC LIMIT 1) p
-               WHERE c.repository_id = $1 AND c.branch = $2 AND c.position <= $4 ORDER BY c.position DESC LIMIT 1";
-    query_scalar(sql).bind(branch.repository).bind(branch.name).bind(stack).bind(position).fetch_optional(db).await
+    let sql = concat!(
+        "SELECT coalesce(",
+        newest_approved_in!(
+            "SELECT * FROM commits WHERE repository_id = $1 AND branch = $2 AND position <= $4 ORDER BY position DESC LIMIT 200"
+        ),
+        ", ",
+        newest_approved_in!(
+            "SELECT merge.* FROM plans own, LATERAL (
+                 SELECT position, sha, pull FROM commits WHERE repository_id = $1 AND branch = $2 AND pull = own.pull
+                 UNION ALL
+                 SELECT position, sha, pull FROM commits WHERE repository_id = $1 AND branch = $2
+                     AND sha = (SELECT merge_commit FROM pulls WHERE repository_id = $1 AND number = own.pull)
+                 OFFSET 0) merge
+             WHERE own.stack_id = $3 AND own.merged AND position <= $4 ORDER BY position DESC OFFSET 0"
+        ),
+        ")"
+    );
+    query_scalar(sql).bind(branch.repository).bind(branch.name).bind(stack).bind(position).fetch_one(db).await
 }
 
 /// The plans that were allowed at other commits, and were not yet spent at `since`.

@@ -135,7 +135,8 @@ impl PullKey {
 /// Records the commits of reviews that are new. Returns each review's commit as first recorded.
 pub async fn first_commits(db: &mut Db, reviews: &[(i64, String)]) -> Result<Vec<(i64, String)>> {
     let (ids, commits): (Vec<_>, Vec<_>) = reviews.iter().cloned().unzip();
-    let sql = "INSERT INTO reviews SELECT *, false FROM unnest($1::bigint[], $2::text[]) ON CONFLICT DO NOTHING";
+    let sql =
+        "INSERT INTO reviews SELECT *, false FROM unnest($1::bigint[], $2::text[]) ORDER BY 1 ON CONFLICT DO NOTHING";
     query(sql).bind(&ids).bind(commits).execute(&mut *db).await?;
     query_as("SELECT id, commit FROM reviews WHERE id = ANY ($1)").bind(ids).fetch_all(db).await
 }

@@ -3,6 +3,7 @@
 use crate::support::github::Style;
 use crate::support::plans::plan;
 use crate::support::server::Server;
+use crate::support::until;
 use crate::support::world::{REPO, World};
 
 const EARLY: &str = "[[policy]]\napply_before_merge = true";
@@ -266,4 +267,26 @@ async fn two_pull_requests_may_share_a_merge_commit() {
         commit
     };
     world.check(&commit, plan("", "a=1 b=1")).await.verdict("match");
+}
+
+#[tokio::test]
+async fn approved_values_come_from_the_last_merge_however_long_the_stack_was_idle() {
+    let world = World::new().await;
+    // Uploaded in one order, and merged in the other.
+    let (last, first) = (world.proposed(plan("", "a=1")).await, world.proposed(plan("", "b=1")).await);
+    let mut merges = Vec::new();
+    for pull in [first, last] {
+        world.hub().approve(pull, "reviewer");
+        let commit = world.merge(pull).await;
+        merges.push((commit, world.story(pull).await["plans"][0]["id"].clone()));
+    }
+    let tip =
+        (0..210).map(|number| world.hub().push("main", "author", &[("notes", &number.to_string())])).last().unwrap();
+    merges.push((tip, merges[1].1.clone()));
+    for (commit, id) in merges {
+        let route = format!("{REPO}/approved?stack=prod&commit={commit}");
+        let answer =
+            until("the history is known", async || Some(world.server.get(&route).await).filter(|it| it.status != 503));
+        assert_eq!(answer.await.is(200).json["plan"], id);
+    }
 }

@@ -7,6 +7,7 @@ mod client;
 mod denials;
 mod end_to_end;
 mod faults;
+mod groups;
 mod identity;
 mod limits;
 mod manual;
