@@ -50,7 +50,7 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     fn compute<T>(&self, baseline: &[Approved], work: impl FnOnce() -> T) -> T {
-        compute(baseline.iter().map(|it| it.plan).chain([&self.reading.plan]).any(Plan::is_large), work)
+        compute(self.reading.is_large() || baseline.iter().any(|it| it.plan.is_large()), work)
     }
 
     fn compare(&self, baseline: &[Approved]) -> Comparison {

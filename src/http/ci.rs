@@ -159,7 +159,7 @@ pub async fn check(
     let (reading, _share) = service.bodies.plan(body, &gate.vault.digests).await?;
     let report = gate.check(&question, &reading, Duration::from_secs(query.wait), service.stop.cancelled()).await?;
     service.metrics.count_check(&report);
-    if reading.plan.effects.len() + reading.state.objects.len() > 500 {
+    if reading.is_large() {
         // Freeing a large plan takes milliseconds, which the caller need not wait for.
         tokio::task::spawn_blocking(move || drop(reading));
     }

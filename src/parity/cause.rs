@@ -1,10 +1,14 @@
 //! The likely cause of a difference in a value.
 
-use super::context::Side;
+use super::context::{Context, Side};
 use super::findings::DifferenceKind;
-use super::sources::reads_local;
+use super::sources::{first_few, reads_local};
 use super::walk::{Mismatch, Walk};
-use crate::value::{Step, Value, lookup};
+use crate::plan::Origin;
+use crate::value::{Step, Text, Value, lookup};
+
+const ARCHIVE: &str =
+    "An archive's hash differs. File times and modes change it, so build the archive once, or reproducibly.";
 
 pub fn likely_cause(walk: &Walk, Mismatch { path, kind, values }: &Mismatch) -> Option<String> {
     let (context, approved, current) = (walk.context, walk.approved, walk.current);
@@ -21,25 +25,25 @@ pub fn likely_cause(walk: &Walk, Mismatch { path, kind, values }: &Mismatch) -> 
             "plantimestamp() differs in every plan. timestamp() is unknown until the apply, and matches.".to_owned(),
         );
     }
+    if matches!(path.last(), Some(Step::Key(key)) if key == "source_code_hash") {
+        return Some(ARCHIVE.to_owned());
+    }
     let origins = [approved.origin(path), current.origin(path)];
-    let from_archive = origins[1].sources.iter().flat_map(|it| it.objects()).any(|it| it.contains("archive_file."));
-    if from_archive || matches!(path.last(), Some(Step::Key(key)) if key == "source_code_hash") {
-        return Some(
-            "An archive's hash differs. File times and modes change it, so build the archive once, or reproducibly."
-                .to_owned(),
-        );
+    let cause = context.memo.origin_causes.get(&origins, || in_origin(context, &origins, &current.config().module));
+    cause.or_else(|| drift(current, path))
+}
+
+fn in_origin(context: &Context, origins @ [_, current]: &[Origin; 2], module: &Text) -> Option<String> {
+    if current.sources().flat_map(|it| it.objects()).any(|it| it.contains("archive_file.")) {
+        return Some(ARCHIVE.to_owned());
     }
     // A trial in a scratch context, so that asking doesn't make the module's variables count.
     let scratch = context.scratch?;
-    if let Err(cause) = scratch.same_origin(&origins[0], &origins[1], &current.config().module) {
+    if let Err(cause) = scratch.same_origin(origins, module) {
         return Some(cause);
     }
-    if reads_local(&origins[1])
-        && let names @ [_, ..] = &scratch.changed_variables(&current.config().module)[..]
-    {
-        return Some(format!("It is set through a local, and these variables differ: {}.", names.join(", ")));
-    }
-    drift(current, path)
+    let names = reads_local(current).then(|| scratch.changed_variables(module)).filter(|names| !names.is_empty())?;
+    Some(format!("It is set through a local, and these variables differ: {}.", first_few(names.iter())))
 }
 
 pub fn drift(side: Side, path: &[Step]) -> Option<String> {

@@ -1,12 +1,12 @@
 //! What the comparisons of single effects share.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::plan::{Concealer, Config, Effect, Origin, Plan};
+use crate::plan::{Concealer, Config, Effect, Origin, OriginId, Plan};
 use crate::rules::{Applicable, Rules, Subject};
 use crate::value::{DigestKey, Path, Step, Text};
 
@@ -73,6 +73,8 @@ pub struct Context<'a, 's> {
 #[derive(Default)]
 pub struct Memo {
     same_inputs: OnceCell<bool>,
+    /// The two configurations that were compared last, which the instances of a resource share.
+    same_configs: Cell<Option<([usize; 2], bool)>>,
     pub same_providers: OnceCell<bool>,
     pub tag_attributes: RefCell<HashMap<Text, Vec<String>>>,
     pub referents: RefCell<HashMap<Text, bool>>,
@@ -83,11 +85,35 @@ pub struct Memo {
     pub local_done: OnceCell<bool>,
     /// The variables whose waivers were used.
     pub waived: RefCell<BTreeSet<Text>>,
-    pub changed_variables: RefCell<HashMap<Text, Vec<Text>>>,
+    pub changed_variables: RefCell<HashMap<Text, Rc<[Text]>>>,
     /// The modules whose locals were read: their variables are compared once, at the end.
     pub locals_read: RefCell<BTreeSet<Text>>,
     /// The provider configurations that have been compared, and whether with their default tags.
     pub providers: RefCell<HashSet<(Text, Text, bool)>>,
+    pub same_origins: ByOrigin<Result<(), String>>,
+    pub rewritten_origins: ByOrigin<bool>,
+    pub origins_done: ByOrigin<bool>,
+    pub origin_causes: ByOrigin<Option<String>>,
+    pub origin_descriptions: ByOrigin<[String; 2]>,
+}
+
+/// Answers about a path's origins in the two plans. A thousand values may share an origin that has a thousand terms.
+pub struct ByOrigin<T>(RefCell<HashMap<[OriginId; 2], T>>);
+
+impl<T> Default for ByOrigin<T> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<T: Clone> ByOrigin<T> {
+    pub fn get(&self, origins: &[Origin; 2], answer: impl FnOnce() -> T) -> T {
+        // Without a source, an id doesn't tell one resource from another.
+        if origins.iter().all(|it| it.source_count() == 0) {
+            return answer();
+        }
+        self.0.borrow_mut().entry(origins.each_ref().map(Origin::id)).or_insert_with(answer).clone()
+    }
 }
 
 impl<'a, 's> Context<'a, 's> {
@@ -102,6 +128,15 @@ impl<'a, 's> Context<'a, 's> {
             memo: Memo::default(),
             scratch: None,
         }
+    }
+
+    /// Whether the configurations of two effects are equal, and read equal values.
+    pub fn same_configuration(&self, approved: &Effect, current: &Effect) -> bool {
+        let pair = [approved.config, current.config];
+        let known = self.memo.same_configs.get().filter(|(last, _)| *last == pair);
+        let same = known.map_or_else(|| self.approved.config(approved) == self.current.config(current), |it| it.1);
+        self.memo.same_configs.set(Some((pair, same)));
+        same && self.same_inputs()
     }
 
     /// If so, equal expressions need no tracing.

@@ -47,7 +47,7 @@ pub fn compare(context: &Context, approved: &Effect, current: &Effect) -> Findin
     }
     pair.headers(part);
     pair.values(part);
-    if !(context.same_inputs() && sides[0].config() == sides[1].config()) {
+    if !context.same_configuration(approved, current) {
         pair.unknown_sources();
         pair.provisioners();
     }
@@ -152,17 +152,15 @@ impl<'a> Pair<'a, '_> {
     }
 
     fn same_origins(&mut self, path: &Path, origins: &[Origin; 2]) -> bool {
-        let current = self.walk.current;
-        let Err(cause) = self.walk.context.same_origin(&origins[0], &origins[1], &current.config().module) else {
-            return true;
+        let (context, current) = (self.walk.context, self.walk.current);
+        let Err(cause) = context.same_origin(origins, &current.config().module) else { return true };
+        let description = |origin: &Origin| match origin.source_count() {
+            0 if origin.dynamic => "(known after apply), from a dynamic block".to_owned(),
+            0 => "(known after apply), computed by the provider".to_owned(),
+            _ => format!("(known after apply), from {}", describe(origin.sources())),
         };
-        let shown = origins.each_ref().map(|origin| {
-            Shown::Note(match &origin.sources[..] {
-                [] if origin.dynamic => "(known after apply), from a dynamic block".to_owned(),
-                [] => "(known after apply), computed by the provider".to_owned(),
-                sources => format!("(known after apply), from {}", describe(sources.iter().copied())),
-            })
-        });
+        let shown =
+            context.memo.origin_descriptions.get(origins, || origins.each_ref().map(description)).map(Shown::Note);
         self.push(DifferenceKind::Source, visible_path(path, &current.effect.marks), shown, Some(cause));
         false
     }
@@ -203,14 +201,15 @@ impl<'a> Pair<'a, '_> {
     /// A value that was unknown at review may be known if it follows from effects that are done.
     /// Computed values, such as `tags_all`, may then follow from it in turn.
     fn now_known(&mut self) {
-        let (approved, current) = (self.walk.approved, self.walk.current);
+        let (context, approved, current) = (self.walk.context, self.walk.approved, self.walk.current);
         let all = std::mem::take(&mut self.walk.now_known);
         let (written, computed): (Vec<_>, _) =
             all.into_iter().partition(|it| approved.configures(&it.path) || current.configures(&it.path));
         let mut any_follows = false;
         for value in written {
             let origins = [approved.origin(&value.path), current.origin(&value.path)];
-            if !origins.iter().all(|origin| self.walk.context.follows_from_done(origin)) {
+            let follow = || origins.iter().all(|origin| context.follows_from_done(origin));
+            if !context.memo.origins_done.get(&origins, follow) {
                 self.walk.mismatches.push(value);
             } else if self.same_origins(&value.path, &origins) {
                 any_follows = true;

@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::context::{Context, Side};
 use super::sources::{instances, reads_local};
 use super::update::is_computed;
 use super::walk::{Ends, Walk};
-use crate::plan::{Action, Effect, Kind, Object, Plan, State, without_tokens};
+use crate::plan::{Action, Effect, Kind, Object, Plan, Source, State, Term, without_tokens};
 use crate::rules::Equivalence;
 use crate::value::{Path, Text, Value};
 
@@ -135,22 +135,24 @@ fn identity_changed(walk: &mut Walk) -> bool {
 
 /// Notes what each configured unknown refers to. False if state shows that one was never written.
 fn await_unknowns(side: Side, now: &Value, evidence: &mut Evidence) -> bool {
-    let (effect, mut written) = (side.effect, true);
+    let (effect, mut written, mut seen) = (side.effect, true, HashSet::default());
     effect.after.leaves(&mut Path::new(), &mut |path, leaf| {
-        let origin = side.origin(path);
-        if *leaf != Value::Unknown || !origin.is_configured() {
+        if *leaf != Value::Unknown {
             return;
         }
-        let unchanged = effect.before.at(path) == now.at(path);
-        evidence.awaits.extend(origin.sources.iter().flat_map(|source| source.objects()).cloned());
+        let (origin, unchanged) = (side.origin(path), effect.before.at(path) == now.at(path));
+        if !origin.is_configured() || !seen.insert((origin.id(), unchanged)) {
+            return;
+        }
+        evidence.awaits.extend(origin.sources().flat_map(|source| source.objects()).cloned());
         evidence.awaits_relevant |= unchanged && reads_local(&origin);
         // An attribute of an object that did not exist can't be the value that was there before.
-        let is_new = |reference| {
+        let is_new = |reference: &Text| {
             let created = |address| side.plan.resource(address).is_some_and(|it| it.action == Action::Create);
             matches!(instances(&side.plan.inputs, reference).collect::<Vec<_>>()[..], [only] if created(only))
         };
-        let lone = matches!(origin.sources[..], [source] if source.0.len() == 1 && source.objects().all(is_new));
-        written &= !(unchanged && lone && !origin.inside && origin.sources[0].objects().next().is_some());
+        let reads_only_new = |source: &Source| matches!(&*source.0, [Term::Object(reference)] if is_new(reference));
+        written &= !(unchanged && !origin.inside && origin.source_count() == 1 && origin.sources().all(reads_only_new));
     });
     written
 }

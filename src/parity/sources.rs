@@ -1,6 +1,7 @@
 //! Whether two expressions have the same source.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use foldhash::HashSet;
 
@@ -77,10 +78,11 @@ impl<'s> Context<'_, 's> {
         if through_local && self.written_differently(approved, current) { Err(CODE_CHANGED.to_owned()) } else { Ok(()) }
     }
 
-    pub fn same_origin(&self, approved: &Origin, current: &Origin, module: &Text) -> Sameness {
+    pub fn same_origin(&self, origins @ [approved, current]: &[Origin; 2], module: &Text) -> Sameness {
         let dynamic = approved.dynamic || current.dynamic;
-        if approved.sources.len() == current.sources.len() {
-            approved.sources.iter().zip(&current.sources).try_for_each(|(a, c)| self.same_source(a, c))?;
+        if approved.source_count() == current.source_count() {
+            let same = || approved.sources().zip(current.sources()).try_for_each(|(a, c)| self.same_source(a, c));
+            self.memo.same_origins.get(origins, same)?;
         } else if !dynamic || approved.dynamic == current.dynamic {
             return Err(CODE_CHANGED.to_owned());
         }
@@ -179,12 +181,12 @@ impl<'s> Context<'_, 's> {
             let still_relevant = &self.current.inputs.relevant;
             still_relevant.iter().any(is_done) && still_relevant.iter().all(|it| self.was_relevant(it))
         };
-        origin.sources.iter().any(|source| source.objects().any(is_done))
+        origin.sources().any(|source| source.objects().any(is_done))
             || reads_local(origin) && *self.memo.local_done.get_or_init(through_local)
     }
 
     /// The variables of a module that differ, by the names of the root variables behind them.
-    pub fn changed_variables(&self, module: &Text) -> Vec<Text> {
+    pub fn changed_variables(&self, module: &Text) -> Rc<[Text]> {
         if let Some(known) = self.memo.changed_variables.borrow().get(module) {
             return known.clone();
         }
@@ -208,6 +210,7 @@ impl<'s> Context<'_, 's> {
             let waived = self.waiver(name).inspect(|_| _ = self.memo.waived.borrow_mut().insert(name.clone()));
             waived.is_none() && !self.is_credential(name)
         });
+        let changed = Rc::<[Text]>::from(changed);
         self.memo.changed_variables.borrow_mut().insert(module.clone(), changed.clone());
         changed
     }
@@ -218,7 +221,7 @@ impl<'s> Context<'_, 's> {
         // Comparing a module's variables may show that its caller's locals are read too.
         let next = || self.memo.locals_read.borrow_mut().pop_last();
         for module in std::iter::from_fn(next).filter(|module| seen.insert(module.clone())) {
-            for name in self.changed_variables(&module) {
+            for name in &*self.changed_variables(&module) {
                 let (approved, current) = (Shown::Nothing("(not shown)"), Shown::Nothing("(another value, not shown)"));
                 let cause = format!("The variable {name} differs, and a value that is not known yet may depend on it.");
                 let difference =
@@ -235,7 +238,7 @@ impl<'s> Context<'_, 's> {
 }
 
 pub fn reads_local(origin: &Origin) -> bool {
-    origin.dynamic || origin.sources.iter().any(|source| source.locals().next().is_some())
+    origin.dynamic || origin.sources().any(|source| source.locals().next().is_some())
 }
 
 pub fn instances<'p>(inputs: &'p Inputs, reference: &Text) -> impl Iterator<Item = &'p str> + use<'p> {
@@ -273,9 +276,12 @@ pub fn describe<'t>(sources: impl IntoIterator<Item = &'t Source>) -> String {
         Term::Local { name, .. } => name.to_string(),
     };
     let names: BTreeSet<_> = sources.into_iter().flat_map(|source| source.0.iter()).map(name).collect();
-    match names.len() {
-        0 => "no reference".to_owned(),
-        1..=6 => names.into_iter().collect::<Vec<_>>().join(", "),
-        count => format!("{} and {} more", names.into_iter().take(5).collect::<Vec<_>>().join(", "), count - 5),
-    }
+    if names.is_empty() { "no reference".to_owned() } else { first_few(names.iter()) }
+}
+
+/// `a, b, c, d, e and 7 more`.
+pub fn first_few(names: impl ExactSizeIterator<Item = impl AsRef<str>>) -> String {
+    let more = if names.len() > 6 { names.len() - 5 } else { 0 };
+    let shown: Vec<_> = names.take(if more > 0 { 5 } else { 6 }).map(|name| name.as_ref().to_owned()).collect();
+    if more > 0 { format!("{} and {more} more", shown.join(", ")) } else { shown.join(", ") }
 }

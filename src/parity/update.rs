@@ -3,9 +3,9 @@
 use super::context::{Context, Side};
 use super::findings::{DifferenceKind, Excuse};
 use super::walk::{Ends, Slot, Walk};
-use crate::plan::{Action, Edit, Kind, edits, walks_elementwise};
+use crate::plan::{Action, Edit, Kind, edits, every_edit, walks_elementwise};
 use crate::rules::Equivalence;
-use crate::value::{Step, Value, all_keys};
+use crate::value::{Step, Value, side_by_side};
 
 const LEFT_ALONE: Excuse = Excuse("left_alone", "Neither plan changes it.");
 
@@ -53,11 +53,12 @@ impl<'a> Walk<'a, '_> {
         if square.is_objects() {
             let element = matches!(self.path.last(), Some(Step::Index(_)));
             let edited = element && (self.owns_edit(square.approved, true) || self.owns_edit(square.current, false));
-            for key in all_keys(&square.slots()) {
-                let step = Step::Key(key.clone());
-                let child = square.child(&step);
-                let scalar = child.slots().iter().flatten().all(|value| !value.any(&Value::is_object));
-                self.below(step, |walk| walk.square(child, edited && scalar));
+            for (key, [a0, a1, c0, c1]) in side_by_side(square.slots()) {
+                let child = Square { approved: [a0, a1], current: [c0, c1] };
+                let scalar = || child.slots().iter().flatten().all(|value| !value.any(&Value::is_object));
+                if child.approved != child.current {
+                    self.below(Step::Key(key.clone()), |walk| walk.square(child, edited && scalar()));
+                }
             }
         } else if let Some(length) = square.elements() {
             for step in (0..length).map(Step::Index) {
@@ -73,11 +74,8 @@ impl<'a> Walk<'a, '_> {
     fn owns_edit(&mut self, [before, after]: [Slot<'a>; 2], approved: bool) -> bool {
         match (before, after) {
             _ if before == after => false,
-            (Some(old @ Value::Object(_)), Some(new @ Value::Object(_))) => {
-                all_keys(&[before, after]).into_iter().any(|key| {
-                    self.below(Step::Key(key.clone()), |walk| walk.owns_edit([old.get(key), new.get(key)], approved))
-                })
-            }
+            (Some(Value::Object(_)), Some(Value::Object(_))) => side_by_side([before, after])
+                .any(|(key, ends)| self.below(Step::Key(key.clone()), |walk| walk.owns_edit(ends, approved))),
             (Some(old), Some(new)) if walks_elementwise(old, new) => false,
             _ => !self.agree(before, after, Ends::Edit { approved }),
         }
@@ -113,10 +111,12 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn configured_differently(&self) -> bool {
-        let (approved, current) = (self.approved.origin(&self.path).sources, self.current.origin(&self.path).sources);
-        self.current.effect.kind != Kind::Drift
-            && (approved.len() != current.len()
-                || approved.iter().zip(current).any(|(a, c)| self.context.written_differently(a, c)))
+        let origins @ [approved, current] = &[self.approved, self.current].map(|side| side.origin(&self.path));
+        let rewritten = || {
+            approved.source_count() != current.source_count()
+                || approved.sources().zip(current.sources()).any(|(a, c)| self.context.written_differently(a, c))
+        };
+        self.current.effect.kind != Kind::Drift && self.context.memo.rewritten_origins.get(origins, rewritten)
     }
 
     /// The edits of the approved effect that are not between equivalent values.
@@ -174,15 +174,16 @@ pub fn is_phantom(context: &Context, side: Side) -> bool {
     if !plain || effect.action != Action::Update || !matches!(effect.kind, Kind::Resource | Kind::Drift) {
         return false;
     }
-    let all = edits(&effect.before, &effect.after);
-    let mut written = all.iter().filter(|edit| !is_computed(side, edit)).peekable();
-    if written.peek().is_none() {
-        return all.is_empty() && effect.marks_change;
+    if effect.before == effect.after {
+        return effect.marks_change;
     }
-    let mut walk = Walk::new(context, side, side);
+    let (mut walk, mut any_written) = (Walk::new(context, side, side), false);
     walk.rules();
-    written.all(|edit| {
-        walk.path.clone_from(&edit.path);
-        walk.agree(edit.before, edit.after, Ends::Edit { approved: true })
-    })
+    let all_equivalent = every_edit(&effect.before, &effect.after, |edit| {
+        is_computed(side, &edit) || {
+            (any_written, walk.path) = (true, edit.path);
+            walk.agree(edit.before, edit.after, Ends::Edit { approved: true })
+        }
+    });
+    all_equivalent && any_written
 }

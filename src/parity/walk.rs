@@ -8,7 +8,7 @@ use super::findings::{DifferenceKind, Excuse};
 use crate::plan::{Action, is_token};
 use crate::rules::{Applicable, Equivalence, Rule};
 use crate::value::document::Format;
-use crate::value::{Path, Segment, Step, Value, all_keys, segments};
+use crate::value::{Path, Segment, Step, Value, segments, side_by_side};
 
 pub type Slot<'a> = Option<&'a Value>;
 
@@ -100,12 +100,9 @@ impl<'a, 's> Walk<'a, 's> {
             (Some(Value::Unknown), _) if ends == Ends::After && !self.context.done.is_empty() => {
                 self.now_known.push(Mismatch { path: self.path.clone(), kind: DifferenceKind::Value, values: [a, b] });
             }
-            (Some(x @ Value::Object(_)), Some(y @ Value::Object(_))) => {
-                for key in all_keys(&[a, b]) {
-                    let (a, b) = (x.get(key), y.get(key));
-                    if a != b {
-                        self.below(Step::Key(key.clone()), |walk| walk.compare(a, b, ends));
-                    }
+            (Some(Value::Object(_)), Some(Value::Object(_))) => {
+                for (key, [a, b]) in side_by_side([a, b]).filter(|(_, [a, b])| a != b) {
+                    self.below(Step::Key(key.clone()), |walk| walk.compare(a, b, ends));
                 }
             }
             (Some(x @ Value::Array(xs)), Some(y @ Value::Array(ys))) if xs.len() == ys.len() => self.arrays(x, y, ends),

@@ -142,7 +142,7 @@ impl<'a> Concealer<'a> {
         if marks.paths().any(holds_value) {
             let identity: Vec<_> = Rules::built_in().about(effect.subject()).paths(Equivalence::Identity).collect();
             let computed =
-                |path: &Path| !identity.contains(path) && settings.origin(path, &Value::Null).sources.is_empty();
+                |path: &Path| !identity.contains(path) && settings.origin(path, &Value::Null).source_count() == 0;
             for end in [&mut effect.before, &mut effect.after] {
                 self.under_marks(end, &marks, schema);
                 self.computed(end, &mut Path::new(), &computed);

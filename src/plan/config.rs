@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::is_token;
-use crate::value::{Digest, Path, Step, Text, Value, lookup};
+use super::Blocks;
+use crate::value::{Digest, Path, Step, Text, Value};
 
 /// One thing that an expression reads, once module calls and outputs have been traced.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,7 +57,8 @@ impl Source {
     }
 
     pub fn others(&self) -> impl Iterator<Item = &Text> {
-        self.0.iter().filter_map(|term| if let Term::Other(name) = term { Some(name) } else { None })
+        // They sort last.
+        self.0.iter().rev().map_while(|term| if let Term::Other(name) = term { Some(name) } else { None })
     }
 }
 
@@ -66,54 +67,10 @@ pub enum Setting {
     Expression(Source),
     /// Sorted by name.
     Block(Vec<(Text, Setting)>),
-    Blocks(Vec<Setting>),
-}
-
-/// How the configuration sets one path.
-#[derive(Default)]
-pub struct Origin<'a> {
-    /// Blocks may form a set, whose order the plan doesn't keep, so each block of a kind adds its own.
-    pub sources: Vec<&'a Source>,
-    /// The path lies inside the value of an expression.
-    pub inside: bool,
-    /// The path lies in a block that the JSON doesn't account for, as with `dynamic`.
-    pub dynamic: bool,
-}
-
-impl Origin<'_> {
-    pub fn is_configured(&self) -> bool {
-        self.dynamic || !self.sources.is_empty()
-    }
+    Blocks(Blocks),
 }
 
 impl Setting {
-    /// `value` is the resource that these settings produced.
-    pub fn origin(&self, path: &[Step], value: &Value) -> Origin<'_> {
-        let mut origin = Origin::default();
-        self.find(path, Some(value), &mut origin);
-        origin
-    }
-
-    fn find<'a>(&'a self, path: &[Step], value: Option<&Value>, origin: &mut Origin<'a>) {
-        let child = || value?.child(path.first()?);
-        match (self, path) {
-            (Self::Expression(source), _) => {
-                origin.sources.push(source);
-                origin.inside |= !path.is_empty();
-            }
-            (Self::Block(fields), [Step::Key(key), rest @ ..]) if !is_token(key) => match lookup(fields, key) {
-                Some(field) => field.find(rest, child(), origin),
-                None => origin.dynamic |= matches!(rest, [Step::Index(_), Step::Key(_), ..]),
-            },
-            (Self::Blocks(blocks), [Step::Index(_), rest @ ..]) => {
-                origin.dynamic |= value.is_some_and(|value| value.items().len() > blocks.len());
-                blocks.iter().for_each(|block| block.find(rest, child(), origin));
-            }
-            (Self::Block(fields), _) => fields.iter().for_each(|(_, field)| field.find(&[], None, origin)),
-            (Self::Blocks(blocks), _) => blocks.iter().for_each(|block| block.find(&[], None, origin)),
-        }
-    }
-
     /// Calls `visit` with each expression and its path, which extends `path`.
     pub fn expressions<'a>(&'a self, path: &mut Path, visit: &mut impl FnMut(&Path, &'a Source)) {
         let mut enter = |step, setting: &'a Setting| {
@@ -123,7 +80,9 @@ impl Setting {
         };
         match self {
             Self::Block(fields) => fields.iter().for_each(|(key, field)| enter(Step::Key(key.clone()), field)),
-            Self::Blocks(blocks) => blocks.iter().enumerate().for_each(|(at, block)| enter(Step::Index(at), block)),
+            Self::Blocks(blocks) => {
+                blocks.each().iter().enumerate().for_each(|(at, block)| enter(Step::Index(at), block))
+            }
             Self::Expression(source) => visit(path, source),
         }
     }
@@ -132,7 +91,7 @@ impl Setting {
         match self {
             Self::Expression(source) => visit(source),
             Self::Block(fields) => fields.iter_mut().for_each(|(_, field)| field.sources_mut(visit)),
-            Self::Blocks(blocks) => blocks.iter_mut().for_each(|block| block.sources_mut(visit)),
+            Self::Blocks(blocks) => blocks.each_mut().iter_mut().for_each(|block| block.sources_mut(visit)),
         }
     }
 }

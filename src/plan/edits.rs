@@ -1,6 +1,6 @@
 //! The leaves that an update changes.
 
-use crate::value::{Path, Step, Value, all_keys};
+use crate::value::{Path, Step, Value, side_by_side};
 
 pub struct Edit<'a> {
     pub path: Path,
@@ -15,25 +15,39 @@ pub fn walks_elementwise(before: &Value, after: &Value) -> bool {
 
 pub fn edits<'a>(before: &'a Value, after: &'a Value) -> Vec<Edit<'a>> {
     let mut found = Vec::new();
-    collect(Some(before), Some(after), &mut Path::new(), &mut found);
+    every_edit(before, after, |edit| {
+        found.push(edit);
+        true
+    });
     found
 }
 
-fn collect<'a>(before: Option<&'a Value>, after: Option<&'a Value>, path: &mut Path, found: &mut Vec<Edit<'a>>) {
-    let (old, new, steps): (_, _, Vec<Step>) = match (before, after) {
-        _ if before == after => return,
-        (Some(old @ Value::Object(_)), Some(new @ Value::Object(_))) => {
-            (old, new, all_keys(&[before, after]).into_iter().cloned().map(Step::Key).collect())
+/// Whether `test` holds for each edit. It stops at the first for which it doesn't.
+pub fn every_edit<'a>(before: &'a Value, after: &'a Value, mut test: impl FnMut(Edit<'a>) -> bool) -> bool {
+    before == after || every_below(Some(before), Some(after), &mut Path::new(), &mut test)
+}
+
+/// `before` and `after` differ.
+fn every_below<'a>(
+    before: Option<&'a Value>,
+    after: Option<&'a Value>,
+    path: &mut Path,
+    test: &mut impl FnMut(Edit<'a>) -> bool,
+) -> bool {
+    let mut enter = |step, before, after| {
+        path.push(step);
+        let holds = every_below(before, after, path, test);
+        path.pop();
+        holds
+    };
+    match (before, after) {
+        (Some(Value::Object(_)), Some(Value::Object(_))) => {
+            side_by_side([before, after]).all(|(key, [old, new])| old == new || enter(Step::Key(key.clone()), old, new))
         }
         (Some(old), Some(new)) if walks_elementwise(old, new) => {
-            (old, new, (0..old.items().len()).map(Step::Index).collect())
+            let mut pairs = old.items().iter().zip(new.items()).enumerate();
+            pairs.all(|(index, (old, new))| old == new || enter(Step::Index(index), Some(old), Some(new)))
         }
-        _ => return found.push(Edit { path: path.clone(), before, after }),
-    };
-    for step in steps {
-        let (before, after) = (old.child(&step), new.child(&step));
-        path.push(step);
-        collect(before, after, path, found);
-        path.pop();
+        _ => test(Edit { path: path.clone(), before, after }),
     }
 }

@@ -7,18 +7,21 @@ mod conceal;
 mod config;
 mod edits;
 mod effect;
+mod origin;
 mod read;
 mod secrets;
 mod state;
 pub mod stored;
 pub mod unpack;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 pub use conceal::{Concealer, Marks, is_token, without_tokens};
-pub use config::{Config, Origin, Provider, ProviderSetting, Setting, Source, Term};
-pub use edits::{Edit, edits, walks_elementwise};
+pub use config::{Config, Provider, ProviderSetting, Setting, Source, Term};
+pub use edits::{Edit, edits, every_edit, walks_elementwise};
 pub use effect::{Action, Effect, Kind};
+pub use origin::{Blocks, Origin, OriginId};
 pub use read::{ReadError, read};
 pub use secrets::SecretIndex;
 use serde::{Deserialize, Serialize};
@@ -34,6 +37,7 @@ pub struct Plan {
     pub effects: Vec<Effect>,
     /// The configuration of each effect, which instances of one resource share.
     pub configs: Vec<Config>,
+    /// Sorted by key.
     pub providers: Vec<Provider>,
     pub inputs: Inputs,
     /// Failing checks and their messages, by address.
@@ -93,6 +97,10 @@ pub enum ExportError {
 }
 
 impl Reading {
+    pub fn is_large(&self) -> bool {
+        self.state.objects.len() > 500 || self.plan.is_large()
+    }
+
     /// The named variables, and every output that is wholly known and holds no secret.
     pub fn exports(&self, names: &[&str]) -> Result<Exports, ExportError> {
         let variable = |name: &&str| match lookup(&self.variables, name) {
@@ -124,7 +132,12 @@ impl Plan {
 
     /// Whether work on it takes long enough to hold up others.
     pub fn is_large(&self) -> bool {
-        self.effects.len() > 50
+        let left = Cell::new(5000_usize);
+        let exhausts = |value: &Value| {
+            left.set(left.get().saturating_sub(1 + value.as_str().map_or(0, str::len) / 32));
+            left.get() == 0
+        };
+        self.effects.len() > 50 || self.effects.iter().any(|it| it.before.any(&exhausts) || it.after.any(&exhausts))
     }
 
     /// Whether some effect has this address.
@@ -133,7 +146,7 @@ impl Plan {
     }
 
     pub fn provider(&self, key: &Text) -> Option<&Provider> {
-        self.providers.iter().find(|provider| provider.key == *key)
+        self.providers.binary_search_by(|provider| provider.key.cmp(key)).ok().map(|at| &self.providers[at])
     }
 
     pub fn config(&self, effect: &Effect) -> &Config {

@@ -46,13 +46,18 @@ pub fn lookup<'a, T>(fields: &'a [(Text, T)], key: &str) -> Option<&'a T> {
     Some(&fields[at].1)
 }
 
-/// The keys that any of these values has, sorted.
-pub fn all_keys<'a>(values: &[Option<&'a Value>]) -> Vec<&'a Text> {
-    let fields = values.iter().flatten().flat_map(|value| value.fields());
-    let mut keys: Vec<_> = fields.map(|(key, _)| key).collect();
-    keys.sort();
-    keys.dedup();
-    keys
+/// Each key that any of these values has, in order, with what each of them has there.
+pub fn side_by_side<const N: usize>(values: [Option<&Value>; N]) -> impl Iterator<Item = (&Text, [Option<&Value>; N])> {
+    let mut rest = values.map(|value| value.map_or(&[][..], Value::fields));
+    std::iter::from_fn(move || {
+        let key = rest.iter().filter_map(|fields| fields.first()).map(|(key, _)| key).min()?;
+        let fields = rest.each_mut().map(|fields| {
+            let ((_, field), later) = fields.split_first().filter(|(first, _)| first.0 == *key)?;
+            *fields = later;
+            Some(field)
+        });
+        Some((key, fields))
+    })
 }
 
 impl Value {

@@ -54,11 +54,13 @@ struct Builder<'a> {
     at: usize,
     budget: &'a Budget,
     number: fn(&str) -> Text,
+    /// The fields of the objects that are still open. Each gets a vector of its exact size when it closes.
+    fields: Vec<(Text, Value)>,
 }
 
 impl<'a> Builder<'a> {
     fn new(raw: &'a RawValue, budget: &'a Budget, number: fn(&str) -> Text) -> Self {
-        Self { text: raw.get(), at: 0, budget, number }
+        Self { text: raw.get(), at: 0, budget, number, fields: Vec::with_capacity((raw.get().len() / 8).min(64)) }
     }
 
     /// The first byte of the next token. The text is valid, so separators carry no information.
@@ -93,7 +95,8 @@ impl<'a> Builder<'a> {
 
     fn array(&mut self, depth: usize) -> Result<Value, ParseError> {
         self.at += 1;
-        let mut items = Vec::new();
+        // Most are one nested block.
+        let mut items = Vec::with_capacity(usize::from(self.peek() != b']'));
         while self.peek() != b']' {
             items.push(self.value(depth + 1)?);
         }
@@ -102,10 +105,12 @@ impl<'a> Builder<'a> {
 
     fn object(&mut self, depth: usize) -> Result<Value, ParseError> {
         self.at += 1;
-        let mut fields = Vec::new();
+        let start = self.fields.len();
         while self.peek() != b'}' {
-            fields.push((self.string()?, self.value(depth + 1)?));
+            let field = (self.string()?, self.value(depth + 1)?);
+            self.fields.push(field);
         }
+        let mut fields: Vec<_> = self.fields.drain(start..).collect();
         if !fields.is_sorted_by(|a, b| a.0 < b.0) {
             fields.sort_by(|a, b| a.0.cmp(&b.0));
             if fields.windows(2).any(|pair| pair[0].0 == pair[1].0) {

@@ -211,3 +211,23 @@ fn long_values_are_explained_by_line_or_by_structure() {
     let yaml = |size: u8| format!("db:\n  engine: postgres\n  size: {size}\n");
     assert_eq!(detail(yaml(1), yaml(2)), "- db.size = 1\n+ db.size = 2");
 }
+
+#[test]
+fn each_block_of_a_kind_answers_for_its_own_sources() {
+    let reference = |name: &str| json!({ "references": [format!("thing.{name}.id"), format!("thing.{name}")] });
+    let rules = |targets: [&str; 3], nested: Value| {
+        let block =
+            |(port, target): (usize, &&str)| json!({ "port": { "constant_value": port }, "target": reference(target) });
+        let mut blocks: Vec<_> = targets.iter().enumerate().map(block).collect();
+        blocks[2]["match"] = nested;
+        let values = (0..3).map(|port| json!({ "port": port, "target": "?", "arn": "?", "match": { "host": "?" } }));
+        one("thing", &["create"], Value::Null, json!({ "rule": values.collect::<Vec<_>>() }), json!({ "rule": blocks }))
+    };
+    let approved = rules(["a", "b", "c"], json!({ "host": reference("h") }));
+    let unrelated = with(approved.clone(), "/variables", json!({ "unused": { "value": 1 } }));
+    assert_verdict(&approved, &unrelated, Match);
+    assert_verdict(&approved, &rules(["a", "c", "b"], json!({ "host": reference("h") })), Mismatch);
+    assert_verdict(&approved, &rules(["a", "b", "c"], json!({ "host": reference("other") })), Mismatch);
+    let spots: Vec<_> = diff(&approved, &approved).blind_spots.into_iter().map(|spot| spot.path).collect();
+    assert!(spots.contains(&"rule[0].target".into()) && !spots.iter().any(|path| path.ends_with("arn")), "{spots:?}");
+}

@@ -79,6 +79,7 @@ fn sort_blocks(setting: &mut Setting) {
         Setting::Expression(_) => {}
         Setting::Block(fields) => fields.iter_mut().for_each(|(_, field)| sort_blocks(field)),
         Setting::Blocks(blocks) => {
+            let blocks = blocks.each_mut();
             blocks.iter_mut().for_each(sort_blocks);
             blocks.sort_by_cached_key(|block| {
                 let mut values: Vec<Digest> = Vec::new();

@@ -11,7 +11,7 @@ use super::address::join;
 use super::raw::{Module, ModuleCall, Raw};
 use super::syntax::Syntax;
 use super::{ReadError, Values};
-use crate::plan::{Inputs, Setting, Source, Term};
+use crate::plan::{Blocks, Inputs, Setting, Source, Term};
 use crate::value::{Digest, DigestKey, Path, Segment, Step, Text, Value, lookup, segments, show_path, without_keys};
 
 /// One module instance. `[*]` in its address stands for every instance of a call.
@@ -146,7 +146,8 @@ impl<'a> Tracer<'a> {
                 Setting::Block(fields.iter().map(field).collect::<Result<_, ReadError>>()?)
             }
             Syntax::Blocks(blocks) => {
-                Setting::Blocks(blocks.iter().map(|block| self.setting(block, place)).collect::<Result<_, _>>()?)
+                let each = blocks.iter().map(|block| self.setting(block, place)).collect::<Result<_, _>>()?;
+                Setting::Blocks(Blocks::new(each))
             }
         })
     }
