@@ -27,7 +27,7 @@ use crate::store::repositories::Repository;
 
 const MAX_LIMIT: usize = 1000;
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ListQuery {
@@ -107,16 +107,33 @@ list!(
     PlanRow
 );
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct DenialsQuery {
+    #[serde(alias = "repo")]
+    repository: Option<FullName>,
+    stack: Option<Label>,
+    /// From this day on. The default is 30 days ago.
+    #[serde(default, with = "time::serde::rfc3339::option")]
+    since: Option<OffsetDateTime>,
+    /// Up to this day.
+    #[serde(default, with = "time::serde::rfc3339::option")]
+    until: Option<OffsetDateTime>,
+    /// The default is 50.
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+}
+
 /// List the attributes that most often caused denials
-///
-/// It takes `repository`, `stack`, `since`, `until` and `limit`. The default is the past 30 days.
-#[utoipa::path(get, path = "/v1/denials", tag = "Queries", params(ListQuery),
+#[utoipa::path(get, path = "/v1/denials", tag = "Queries", params(DenialsQuery),
     responses((status = 200, description = "Most frequent first.", body = Page<DenialCause>)))]
 pub async fn denials(
     State(service): State<Shared>,
     caller: Caller,
-    Query(query): Query<ListQuery>,
+    Query(DenialsQuery { repository, stack, since, until, limit }): Query<DenialsQuery>,
 ) -> Result<Json<Page<DenialCause>>> {
+    let query = ListQuery { repository, stack, since, until, limit, ..ListQuery::default() };
     let filter = query.filter(&service.gate, &caller).await?;
     Ok(Json(Page { items: lists::denial_causes(&mut *service.gate.store.db().await?, &filter).await?, next: None }))
 }
