@@ -46,7 +46,7 @@ pub fn run(args: &Diff) -> anyhow::Result<ExitCode> {
 
 fn read(file: &Path, key: &DigestKey) -> anyhow::Result<Reading> {
     let name = || file.display().to_string();
-    let bytes = unpack(read_file(file)?, MAX_BYTES, |_| true).with_context(name)?;
+    let bytes = unpack(read_file(file)?, MAX_BYTES).with_context(name)?;
     plan::read(bytes.into(), key).with_context(name)
 }
 

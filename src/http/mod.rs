@@ -5,6 +5,7 @@ mod auth;
 mod body;
 mod ci;
 pub mod extract;
+mod memory;
 mod observe;
 mod openapi;
 mod operations;

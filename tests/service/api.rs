@@ -109,6 +109,22 @@ async fn a_plan_may_be_compressed_and_a_repeat_is_the_same_upload() {
 }
 
 #[tokio::test]
+async fn a_compressed_plan_is_read_whole_at_any_size_and_refused_if_cut_short() {
+    let (server, _) = Server::plain("").await;
+    let json = plan("", "a=1").to_string();
+    let upload = async |body: Vec<u8>| {
+        send(server.request(Method::POST, &format!("{REPO}/plans?pr=1&commit=c1"), ADMIN_TOKEN).body(body)).await
+    };
+    let id = upload(json.clone().into()).await.is(201).id();
+    // Around the sizes at which unpacking moves on to another thread.
+    for size in [256 << 10, 8 << 20, 33 << 18].into_iter().flat_map(|size: usize| [size - 1, size, size + 1]) {
+        let packed = zstd::encode_all((" ".repeat(size - json.len()) + &json).as_bytes(), 1).unwrap();
+        upload(packed[..packed.len() - 1].to_vec()).await.problem(400, "invalid_plan").has("cut short");
+        assert_eq!(upload(packed).await.is(201).id(), id);
+    }
+}
+
+#[tokio::test]
 async fn bad_requests_get_a_problem_that_names_the_cause() {
     let (server, _) = Server::plain("").await;
     for (query, cause) in [
@@ -132,6 +148,7 @@ async fn bad_requests_get_a_problem_that_names_the_cause() {
     server.approve("checks", &id).await.problem(404, "not_found");
     server.get(&format!("{REPO}/approved?commit=c1")).await.problem(404, "no_approved_plan");
     server.get(&format!("{REPO}/checks")).await.problem(405, "method_not_allowed");
+    server.get("/v1/denials?pr=1").await.problem(400, "invalid_request").has("pr");
     server.get("/v2").await.problem(404, "not_found");
 }
 

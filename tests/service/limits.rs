@@ -5,8 +5,7 @@ use reqwest::Method;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::plans::plan;
-use crate::support::postgres::Database;
-use crate::support::server::{ADMIN_TOKEN, Server, environment, send, try_send};
+use crate::support::server::{ADMIN_TOKEN, Server, send, try_send};
 use crate::support::world::REPO;
 use crate::support::{assert_has, command, run, until};
 
@@ -68,28 +67,28 @@ async fn one_callers_rate_does_not_limit_another() {
 }
 
 #[tokio::test]
-async fn many_large_uploads_at_once_stay_under_a_memory_cap() {
-    let database = Database::new().await;
-    let mut environment = environment(&database);
-    // By default the allocator reserves a gigabyte at the start, which would hide growth from the cap.
-    environment.push(("MIMALLOC_ARENA_RESERVE", "32MiB".into()));
-    let server = Server::start("[limits]\nplan_mib = 32\nmemory_mib = 128", &environment).await;
+async fn many_large_plans_at_once_stay_under_a_memory_cap() {
+    let (server, database) = Server::plain("[limits]\nplan_mib = 32\nmemory_mib = 128").await;
     let mut large = plan("", "a=1");
     large["planned_values"]["padding"] = vec!["x".repeat(1000); 24_000].into();
     let (plain, idle) = (bytes::Bytes::from(large.to_string()), server.memory("VmRSS"));
     let packed = bytes::Bytes::from(zstd::encode_all(&plain[..], 1).unwrap());
-    // The 60 bodies come to 1.3 GiB. Past the cap an allocation fails, and the process aborts.
-    let cap = format!("--data={}", server.memory("VmData") + (768 << 20));
+    // Read all at once, the 60 plans would take over 1.3 GiB. Past the cap an allocation fails, and the process
+    // aborts. The cap counts what the allocator only reserves, so the peak below is the closer bound.
+    let cap = format!("--data={}", server.memory("VmData") + (640 << 20));
     run(command("prlimit").args(["--pid", &server.process.id().unwrap().to_string(), &cap])).await.exits(0);
-    let upload = async |stack: usize| {
-        let route = format!("{REPO}/plans?pr=1&commit=c1&stack=s{stack}");
-        let request = || server.request(Method::POST, &route, ADMIN_TOKEN).body([&plain, &packed][stack % 2].clone());
+    let job = async |number: usize| {
+        let (route, status) = [("plans?pr=1&", 201), ("checks?", 409)][number / 2 % 2];
+        let route = format!("{REPO}/{route}commit=c1&stack=s{number}");
+        let request = || server.request(Method::POST, &route, ADMIN_TOKEN).body([&plain, &packed][number % 2].clone());
         until("there is room", async || try_send(request()).await.ok().filter(|it| it.json["code"] != "busy"))
             .await
-            .is(201);
+            .is(status);
     };
     let small = async || server.post(&format!("{REPO}/checks?commit=c1"), plan("", "")).await.verdict("no_changes");
-    tokio::join!(join_all((0..60).map(upload)), join_all((0..10).map(|_| small())));
-    assert_eq!(database.count("plans").await, 60);
-    assert!(server.memory("VmHWM") - idle < 704 << 20, "{} MiB", (server.memory("VmHWM") - idle) >> 20);
+    tokio::join!(join_all((0..60).map(job)), join_all((0..10).map(|_| small())));
+    assert_eq!(database.count("plans").await, 30);
+    let peak = (server.memory("VmHWM") - idle) >> 20;
+    println!("{peak} MiB above idle");
+    assert!(peak < 448, "{peak} MiB");
 }
