@@ -19,7 +19,7 @@ impl Pair {
     }
 }
 
-fn cache(name: &str) -> PathBuf {
+pub fn cache(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.json"))
 }
 

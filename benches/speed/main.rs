@@ -4,6 +4,7 @@ mod commands;
 mod inputs;
 mod load;
 mod routes;
+mod shapes;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -11,13 +12,20 @@ mod support;
 use std::time::Instant;
 
 /// The median time of several runs, in milliseconds. Slow work gets fewer.
-async fn time(mut work: impl AsyncFnMut()) -> f64 {
-    work().await;
-    let (started, mut times) = (Instant::now(), Vec::new());
-    while times.len() < 3 || times.len() < 200 && started.elapsed().as_secs_f64() < 0.7 {
-        times.push(once(work()).await);
+async fn time(work: impl AsyncFn()) -> f64 {
+    in_turns(&[()], async |()| work().await).await[0]
+}
+
+/// The same for several cases. They take turns, so that a change in the machine's speed affects them all.
+async fn in_turns<T, const N: usize>(cases: &[T; N], work: impl AsyncFn(&T)) -> [f64; N] {
+    let (started, mut times) = (Instant::now(), cases.each_ref().map(|_| Vec::new()));
+    while times[0].len() < 6 || times[0].len() < 300 && started.elapsed().as_secs_f64() < N as f64 {
+        for (case, times) in cases.iter().zip(&mut times) {
+            times.push(once(work(case)).await);
+        }
     }
-    percentile(&mut times, 50)
+    // The first run fills the caches.
+    times.map(|mut times| percentile(&mut times[1..], 50))
 }
 
 async fn once(work: impl Future) -> f64 {
@@ -41,12 +49,16 @@ async fn main() {
     let wanted = |group: &str| chosen.is_empty() || chosen.iter().any(|name| name == group);
     if wanted("diff") {
         commands::diff().await;
+        shapes::run().await;
     }
     if wanted("check") {
         commands::check().await;
     }
     if wanted("load") {
-        load::run().await;
+        load::throughput().await;
+    }
+    if wanted("latency") {
+        load::latency().await;
     }
     if wanted("routes") {
         routes::by_plan_size().await;

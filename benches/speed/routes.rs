@@ -5,11 +5,11 @@ use crate::support::plans::plan;
 use crate::support::server::{ADMIN_TOKEN, Server};
 use crate::support::world::{REPO, World};
 use crate::support::{BINARY, command, run};
-use crate::{table, time};
+use crate::{in_turns, table, time};
 
-async fn get(server: &Server, path: &str) -> f64 {
-    let request = || server.request(reqwest::Method::GET, path, ADMIN_TOKEN).send();
-    time(async || drop(request().await.unwrap().error_for_status().unwrap().bytes().await)).await
+async fn get(server: &Server, path: &str) {
+    let answer = server.request(reqwest::Method::GET, path, ADMIN_TOKEN).send().await;
+    answer.unwrap().error_for_status().unwrap().bytes().await.unwrap();
 }
 
 pub async fn by_plan_size() {
@@ -46,7 +46,7 @@ pub async fn by_plan_size() {
             ("A plan's page, filtered", format!("/plans/{plan}?q=g7")),
             ("A check's page", format!("/checks/{check}")),
         ] {
-            times.push((name, get(&server, &path).await));
+            times.push((name, time(async || get(&server, &path).await).await));
         }
         rows.resize_with(times.len(), Default::default);
         for (row, (name, time)) in rows.iter_mut().zip(times) {
@@ -65,7 +65,7 @@ const HISTORY: &str = "
         SELECT (lpad(to_hex((extract(epoch FROM now() - interval '1 year' * (1.01 - n::float / total)) * 1000)::bigint), 12, '0')
             || substr(md5(n || '-' || total), 1, 20))::uuid $$;
     INSERT INTO stacks (repository_id, name) SELECT 1, 'old' || n FROM generate_series(1, 99) n;
-    CREATE TEMP VIEW s AS SELECT id, row_number() OVER (ORDER BY id) - 1 AS slot FROM stacks;
+    CREATE TEMP VIEW s AS SELECT id, row_number() OVER (ORDER BY id) - 1 AS slot FROM stacks WHERE name <> 'idle';
     INSERT INTO pulls (repository_id, number, title, author, open, head, base_branch, merged_at, read_at, frozen_at)
         SELECT 1, 1000 + n, 'Old', 'author', false, md5(n::text), 'main', now(), now(), now() FROM generate_series(1, 100000) n;
     INSERT INTO commits (repository_id, branch, position, sha, is_merge, pushed_at, pull)
@@ -85,72 +85,91 @@ const HISTORY: &str = "
     INSERT INTO audit (id, actor, action, repository_id, stack_id, pull, commit, verdict, subject)
         SELECT id, 'admin', 'check.allowed', 1, stack_id, pull, commit, verdict, id FROM checks WHERE pull >= 1000 ORDER BY id";
 
-pub async fn by_database_size() {
-    // Enough rows for full pages, or the larger database would simply have more to show.
-    let (world, mut last) = (World::new().await, (0, String::new()));
-    for step in 0..20 {
-        let change = |to: usize| plan(&format!("a={step}"), &format!("a={to}"));
-        last = world.merged(change(step + 1)).await;
-        world.check(&last.1, change(99)).await.verdict("mismatch");
-        world.check(&last.1, change(step + 1)).await.verdict("match");
+/// A repository with enough rows for full pages, or the larger database would simply have more to show.
+struct Sample {
+    world: World,
+    /// The last commit, which the measured checks are for.
+    commit: String,
+    /// An earlier pull request and its commit, whose rows stay as they are.
+    earlier: (i64, String),
+}
+
+impl Sample {
+    async fn new() -> Self {
+        let (world, mut merges) = (World::new().await, Vec::new());
+        for step in 0..20 {
+            let change = |to: usize| plan(&format!("a={step}"), &format!("a={to}"));
+            let (pull, commit) = world.merged(change(step + 1)).await;
+            world.check(&commit, change(99)).await.verdict("mismatch");
+            world.check(&commit, change(step + 1)).await.verdict("match");
+            merges.push((pull, commit));
+        }
+        Self { world, commit: merges.pop().unwrap().1, earlier: merges.swap_remove(15) }
     }
-    let ((pull, commit), server) = (last, &world.server);
-    let lists = ["plans", "checks", "audit"].into_iter().flat_map(|list| {
-        let filters = [
-            "".into(),
-            "repository=acme/infra".into(),
-            "stack=prod".into(),
-            format!("pr={pull}"),
-            format!("commit={commit}"),
-            "verdict=mismatch".into(),
-            "since=2020-01-01T00:00:00Z".into(),
-        ];
-        filters.map(|filter| format!("/v1/{list}?limit=20&{filter}"))
-    });
+
+    async fn get(&self, path: &str) {
+        let (pull, commit) = &self.earlier;
+        get(&self.world.server, &path.replace("SHA", commit).replace("NUMBER", &pull.to_string())).await;
+    }
+}
+
+async fn compare(name: &str, samples: &[Sample; 2], work: impl AsyncFn(&Sample)) {
+    let [few, many] = in_turns(samples, work).await;
+    println!("| {name} | {few:.2} | {many:.2} | {:.1}x |", many / few);
+}
+
+pub async fn by_database_size() {
+    let samples = [Sample::new().await, Sample::new().await];
+    for sample in &samples {
+        sample
+            .world
+            .server
+            .post(&format!("{REPO}/checks?stack=idle&commit={}", sample.commit), plan("", ""))
+            .await
+            .is(200);
+    }
+    samples[1].world.database.execute(HISTORY).await;
+    for (sample, sql) in samples.iter().flat_map(|it| [(it, "VACUUM ANALYZE"), (it, "CHECKPOINT")]) {
+        sample.world.database.execute(sql).await;
+    }
+    let filters = [
+        "",
+        "repository=acme/infra",
+        "stack=prod",
+        "pr=NUMBER",
+        "commit=SHA",
+        "verdict=mismatch",
+        "since=2020-01-01T00:00:00Z",
+    ];
+    let lists = ["plans", "checks", "audit"].map(|list| filters.map(|filter| format!("/v1/{list}?limit=20&{filter}")));
     let others = [
         "/v1/outstanding",
         "/v1/denials",
         "/v1/repos",
         "/v1/tokens",
         "/v1/jobs",
+        "/v1/repos/acme/infra/pulls/NUMBER",
+        "/v1/repos/acme/infra/approved?stack=prod&commit=SHA",
         "/metrics",
         "/readyz",
         "/openapi.json",
         "/",
         "/repos/acme/infra",
+        "/repos/acme/infra/pulls/NUMBER",
     ];
-    let about_pull = [
-        format!("{REPO}/pulls/{pull}"),
-        format!("/repos/acme/infra/pulls/{pull}"),
-        format!("{REPO}/approved?stack=prod&commit={commit}"),
-    ];
-    let paths: Vec<_> = lists.chain(others.map(String::from)).chain(about_pull).collect();
-    // The same denial each time, so that measuring adds no rows for the lists to show.
-    let (denied, allowed) = (plan("a=19", "a=77").to_string(), plan("a=19", "a=20").to_string());
-    let measure = async || {
-        world.check(&commit, &denied).await.is(409);
-        let mut times = vec![time(async || drop(world.check(&commit, &denied).await.is(409))).await];
-        world.idle().await;
-        for path in &paths {
-            times.push(get(server, path).await);
-        }
-        times
-    };
-    let record = async || time(async || drop(world.check(&commit, &allowed).await.verdict("match"))).await;
-    let (few_recorded, few) = (record().await, measure().await);
-    world.database.execute(HISTORY).await;
-    for sql in ["VACUUM ANALYZE", "CHECKPOINT"] {
-        world.database.execute(sql).await;
-    }
-    let (many_recorded, many) = (record().await, measure().await);
     table("Request | Nearly empty, ms | A million checks, ms | Ratio");
-    let names = ["A check that matches".into(), "A denial that is repeated".into()].into_iter();
-    let names = names.chain(
-        paths
-            .iter()
-            .map(|path| format!("`{}`", path.replace(&commit, "SHA").replace("limit=20&", "").trim_end_matches('?'))),
-    );
-    for (name, (few, many)) in names.zip([(few_recorded, many_recorded)].into_iter().chain(few.into_iter().zip(many))) {
-        println!("| {name} | {few:.2} | {many:.2} | {:.1}x |", many / few);
+    for path in lists.iter().flatten().map(String::as_str).chain(others) {
+        let name = format!("`{}`", path.replace("limit=20&", "").trim_end_matches('?'));
+        compare(&name, &samples, async |sample| sample.get(path).await).await;
+    }
+    compare("`approved`, for a stack that no commit has a plan for", &samples, async |it| {
+        it.world.server.get(&format!("{REPO}/approved?stack=idle&commit={}", it.commit)).await.is(404);
+    })
+    .await;
+    for (name, code, verdict) in
+        [("A denial that is repeated", "a=77", "mismatch"), ("A check that matches", "a=20", "match")]
+    {
+        let current = plan("a=19", code).to_string();
+        compare(name, &samples, async |it| drop(it.world.check(&it.commit, &current).await.verdict(verdict))).await;
     }
 }
