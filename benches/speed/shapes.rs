@@ -64,6 +64,15 @@ fn variables(count: usize, value: &str) -> Value {
     plan
 }
 
+fn one_expression(count: usize, value: &str) -> Value {
+    let references: Value =
+        each(2 * count, |at| if at < count { format!("var.v{at}") } else { format!("{value}.t{at}.id") });
+    let resource = declared("thing.it", json!({ "target": { "references": references } }));
+    let mut plan = plan(vec![create("thing.it", json!({}), json!({ "target": true }))], vec![resource]);
+    plan["variables"] = each(count, |at| (format!("v{at}"), json!({ "value": value })));
+    plan
+}
+
 pub async fn run() {
     table("From 2,000 to 20,000 | Time when they match | When all differ");
     for (name, shape) in [
@@ -71,6 +80,7 @@ pub async fn run() {
         ("Keys of a map, and references that it reads", map),
         ("Instances, and references that each reads", instances),
         ("Resources, and variables that their local may read", variables),
+        ("Variables and objects that one unknown value reads", one_expression),
     ] {
         let mut growth = Vec::new();
         for current in ["a", "b"] {

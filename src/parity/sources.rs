@@ -1,5 +1,6 @@
 //! Whether two expressions have the same source.
 
+use std::borrow::Borrow;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -27,7 +28,7 @@ impl<'s> Context<'_, 's> {
     /// The terms of `one` that `other` lacks, less waived variables whose value is all that differs.
     fn extra<'t>(&self, one: &'t Source, other: &Source) -> Vec<&'t Term> {
         let waived = |term: &Term| match term {
-            Term::Variable { name, .. } if other.0.iter().any(|it| same_name(it, term)) => {
+            Term::Variable { name, .. } if has_name(&other.0, term) => {
                 self.waiver(name).inspect(|_| _ = self.memo.waived.borrow_mut().insert(name.clone())).is_some()
             }
             _ => false,
@@ -49,7 +50,7 @@ impl<'s> Context<'_, 's> {
         if is_renaming(&lost, &gained) {
             (lost, gained) = Default::default();
         }
-        if let Some(term) = gained.iter().find(|term| lost.iter().any(|other| same_name(term, other))) {
+        if let Some(term) = gained.iter().find(|term| has_name(&lost, term)) {
             return Err(match term {
                 Term::Variable { name, .. } => format!("The variable {name} differs."),
                 _ => CODE_CHANGED.to_owned(),
@@ -81,6 +82,9 @@ impl<'s> Context<'_, 's> {
     pub fn same_origin(&self, origins @ [approved, current]: &[Origin; 2], module: &Text) -> Sameness {
         let dynamic = approved.dynamic || current.dynamic;
         if approved.source_count() == current.source_count() {
+            if approved.moved_in(current) {
+                return Err(CODE_CHANGED.to_owned());
+            }
             let same = || approved.sources().zip(current.sources()).try_for_each(|(a, c)| self.same_source(a, c));
             self.memo.same_origins.get(origins, same)?;
         } else if !dynamic || approved.dynamic == current.dynamic {
@@ -256,15 +260,20 @@ fn is_renaming(lost: &[&Term], gained: &[&Term]) -> bool {
         terms.iter().map(value).collect::<Option<BTreeSet<_>>>()
     };
     constants(lost).is_some_and(|values| Some(values) == constants(gained))
-        && !lost.iter().any(|term| gained.iter().any(|other| same_name(term, other)))
+        && !lost.iter().any(|term| has_name(gained, term))
 }
 
-fn same_name(a: &Term, b: &Term) -> bool {
-    match (a, b) {
-        (Term::Constant { via: a, .. }, Term::Constant { via: b, .. }) => a == b,
-        (Term::Variable { name: a, part: x, .. }, Term::Variable { name: b, part: y, .. }) => (a, x) == (b, y),
-        _ => false,
+/// Whether the sorted terms have this constant or variable, with whatever value.
+fn has_name(terms: &[impl Borrow<Term>], term: &Term) -> bool {
+    // In the order of the terms themselves.
+    fn name(term: &Term) -> (u8, &str, &str) {
+        match term {
+            Term::Constant { via, .. } => (0, via, ""),
+            Term::Variable { name, part, .. } => (1, name, part),
+            _ => (2, "", ""),
+        }
     }
+    term.value().is_some() && terms.binary_search_by(|it| name(it.borrow()).cmp(&name(term))).is_ok()
 }
 
 /// Names what an expression reads. Its values are never shown.

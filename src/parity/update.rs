@@ -114,6 +114,7 @@ impl<'a> Walk<'a, '_> {
         let origins @ [approved, current] = &[self.approved, self.current].map(|side| side.origin(&self.path));
         let rewritten = || {
             approved.source_count() != current.source_count()
+                || approved.moved_in(current)
                 || approved.sources().zip(current.sources()).any(|(a, c)| self.context.written_differently(a, c))
         };
         self.current.effect.kind != Kind::Drift && self.context.memo.rewritten_origins.get(origins, rewritten)

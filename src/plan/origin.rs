@@ -1,6 +1,7 @@
 //! Finds the expressions that set one path of a resource.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
@@ -17,11 +18,27 @@ pub struct Origin<'a> {
     pub inside: bool,
     /// The path lies in a block that the JSON doesn't account for, as with `dynamic`.
     pub dynamic: bool,
+    placement: Placement,
+}
+
+/// Which of the blocks hold the sources, as hashes. The values in a block tell it from its siblings.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Placement {
+    /// The values in all blocks of the kind.
+    siblings: u64,
+    /// The values in those that set the path.
+    holders: u64,
+    /// The order of expressions and nested blocks, where siblings have both under one name.
+    forms: u64,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
 }
 
 /// Equal for two paths of a plan only if they have the same origin, as all blocks of a kind do.
 #[derive(PartialEq, Eq, Hash)]
-pub struct OriginId(Vec<*const Source>, bool, bool);
+pub struct OriginId(Vec<*const Source>, bool, bool, Placement);
 
 impl<'a> Origin<'a> {
     pub fn is_configured(&self) -> bool {
@@ -37,7 +54,14 @@ impl<'a> Origin<'a> {
     }
 
     pub fn id(&self) -> OriginId {
-        OriginId(self.runs.iter().map(|run| run.as_ptr()).collect(), self.inside, self.dynamic)
+        OriginId(self.runs.iter().map(|run| run.as_ptr()).collect(), self.inside, self.dynamic, self.placement)
+    }
+
+    /// Whether as many sources belong to other blocks there. Comparing them in order wouldn't show it.
+    pub fn moved_in(&self, other: &Self) -> bool {
+        let (here, there) = (self.placement, other.placement);
+        let same_siblings = here.siblings == there.siblings && here.siblings != 0;
+        !self.runs.is_empty() && (here.forms != there.forms || same_siblings && here.holders != there.holders)
     }
 
     fn add(&mut self, sources: &'a [Source], inside: bool) {
@@ -120,6 +144,9 @@ impl PartialEq for Blocks {
 #[derive(Clone, Debug, Default)]
 struct Overlay {
     settings: usize,
+    /// Hashes of the blocks around each, and of the form of each.
+    holders: u64,
+    forms: u64,
     expressions: Vec<Source>,
     /// Those that are one block: how many, their attributes, and every source in them.
     blocks: usize,
@@ -133,23 +160,28 @@ struct Overlay {
 impl Overlay {
     fn of(setting: &Setting) -> Box<Self> {
         let mut overlay = Box::<Self>::default();
-        overlay.add(setting);
+        overlay.add(setting, 0);
         overlay
     }
 
-    fn add(&mut self, setting: &Setting) {
+    /// `holder` stands for the blocks around the setting.
+    fn add(&mut self, setting: &Setting, holder: u64) {
         self.settings += 1;
+        self.holders = hash((self.holders, holder));
+        self.forms = hash((self.forms, std::mem::discriminant(setting)));
         let sources = match setting {
             Setting::Expression(_) => &mut self.expressions,
             Setting::Block(fields) => {
                 self.blocks += 1;
-                fields.iter().for_each(|(key, field)| self.attributes.entry(key.clone()).or_default().add(field));
+                fields
+                    .iter()
+                    .for_each(|(key, field)| self.attributes.entry(key.clone()).or_default().add(field, holder));
                 &mut self.in_blocks
             }
             Setting::Blocks(blocks) => {
                 let (shortest, elements) = self.lists.get_or_insert_with(|| (usize::MAX, Box::default()));
                 *shortest = blocks.each.len().min(*shortest);
-                blocks.each.iter().for_each(|block| elements.add(block));
+                blocks.each.iter().for_each(|block| elements.add(block, hash((holder, values_in(block)))));
                 &mut self.in_lists
             }
         };
@@ -158,6 +190,10 @@ impl Overlay {
 
     fn find<'a>(&'a self, path: &[Step], value: Option<&Value>, origin: &mut Origin<'a>) {
         origin.add(&self.expressions, !path.is_empty());
+        origin.placement.holders = hash((origin.placement.holders, self.holders));
+        if [self.expressions.len(), self.blocks].iter().any(|count| (1..self.settings).contains(count)) {
+            origin.placement.forms = hash((origin.placement.forms, self.forms));
+        }
         if let Some((key, rest)) = attribute(path) {
             let attribute = self.attributes.get(key);
             if attribute.map_or(0, |it| it.settings) < self.blocks {
@@ -168,10 +204,19 @@ impl Overlay {
             origin.add(&self.in_blocks, false);
         }
         if let (Some((shortest, elements)), [Step::Index(_), rest @ ..]) = (&self.lists, path) {
+            origin.placement.siblings = hash((origin.placement.siblings, elements.holders));
             origin.dynamic |= value.is_some_and(|value| value.items().len() > *shortest);
             elements.find(rest, child(value, path), origin);
         } else {
             origin.add(&self.in_lists, false);
         }
     }
+}
+
+fn values_in(block: &Setting) -> u64 {
+    let mut values = 0;
+    block.expressions(&mut Path::new(), &mut |_, source| {
+        values = source.value().map_or(values, |it| hash((values, it)))
+    });
+    values
 }

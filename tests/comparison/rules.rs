@@ -213,6 +213,25 @@ fn long_values_are_explained_by_line_or_by_structure() {
 }
 
 #[test]
+fn a_source_that_moves_to_a_sibling_block_is_another_source() {
+    let host = json!({ "host": { "references": ["thing.h.id", "thing.h"] } });
+    let rules = |blocks: [(u8, Value); 2], value: &Value| {
+        let written = blocks.map(|(port, nested)| json!({ "port": { "constant_value": port }, "match": nested }));
+        let values = [0, 1].map(|port| json!({ "port": port, "match": value }));
+        one("thing", &["create"], Value::Null, json!({ "rule": values }), json!({ "rule": written }))
+    };
+    let unknown = json!({ "host": "?" });
+    for (empty, set, value) in
+        [(json!({}), host.clone(), unknown.clone()), (json!([{}]), json!([host]), json!([unknown]))]
+    {
+        let approved = rules([(0, empty.clone()), (1, set.clone())], &value);
+        let reordered = rules([(1, set.clone()), (0, empty.clone())], &value);
+        assert_verdict(&approved, &with(reordered, "/variables", json!({ "unused": { "value": 1 } })), Match);
+        assert_verdict(&approved, &rules([(0, set), (1, empty)], &value), Mismatch);
+    }
+}
+
+#[test]
 fn each_block_of_a_kind_answers_for_its_own_sources() {
     let reference = |name: &str| json!({ "references": [format!("thing.{name}.id"), format!("thing.{name}")] });
     let rules = |targets: [&str; 3], nested: Value| {
