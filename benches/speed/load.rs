@@ -141,6 +141,8 @@ pub async fn throughput() {
     let check = async |connection: &mut Connection, number| fleet.check(connection, number).await;
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
+        // Or the jobs of the last round would slow pgbench down.
+        fleet.world.reconcile().await;
         rounds.push([pgbench(&fleet.world.database).await, rate(url, &check).await, rate(url, &deliver).await]);
     }
     table("Load | Each second | Of pgbench | Least and most");
@@ -192,10 +194,10 @@ pub async fn latency() {
             *read += join_all(floods).await.into_iter().map(Result::unwrap).sum::<usize>();
         }
     }
-    table("Small checks | Large plans read | p50, ms | p99, ms | p99 over idle");
+    table("Small checks | Large plans read | p50, ms | p99, ms | p99 over idle | Slowest, ms");
     let idle = percentile(&mut cases[0].2, 99);
     for (name, _, mut times, read) in cases {
         let [p50, p99] = [50, 99].map(|rank| percentile(&mut times, rank));
-        println!("| {name} | {read} | {p50:.1} | {p99:.1} | {:.1}x |", p99 / idle);
+        println!("| {name} | {read} | {p50:.1} | {p99:.1} | {:.1}x | {:.0} |", p99 / idle, times[times.len() - 1]);
     }
 }

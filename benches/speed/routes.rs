@@ -64,8 +64,8 @@ const HISTORY: &str = "
     CREATE FUNCTION old_id(n bigint, total bigint) RETURNS uuid LANGUAGE sql AS $$
         SELECT (lpad(to_hex((extract(epoch FROM now() - interval '1 year' * (1.01 - n::float / total)) * 1000)::bigint), 12, '0')
             || substr(md5(n || '-' || total), 1, 20))::uuid $$;
-    INSERT INTO stacks (repository_id, name) SELECT 1, 'old' || n FROM generate_series(1, 99) n;
-    CREATE TEMP VIEW s AS SELECT id, row_number() OVER (ORDER BY id) - 1 AS slot FROM stacks WHERE name <> 'idle';
+    INSERT INTO stacks (repository_id, name) SELECT 1, 'old' || n FROM generate_series(1, 98) n;
+    CREATE TEMP VIEW s AS SELECT id, row_number() OVER (ORDER BY id) - 1 AS slot FROM stacks;
     INSERT INTO pulls (repository_id, number, title, author, open, head, base_branch, merged_at, read_at, frozen_at)
         SELECT 1, 1000 + n, 'Old', 'author', false, md5(n::text), 'main', now(), now(), now() FROM generate_series(1, 100000) n;
     INSERT INTO commits (repository_id, branch, position, sha, is_merge, pushed_at, pull)
@@ -76,6 +76,7 @@ const HISTORY: &str = "
         SELECT old_id(n, 100000), 1, s.id, 1000 + n, md5(n::text), '', '', (SELECT summary FROM plans LIMIT 1), false, false,
             false, '', 'admin', true, true, md5(n::text), now() - interval '1 day', old_id(n * 10, 1000000), 'match'
         FROM generate_series(1, 100000) n JOIN s ON slot = n % 100 ORDER BY n;
+    UPDATE plans SET approved = false WHERE stack_id = (SELECT id FROM stacks WHERE name = 'idle');
     INSERT INTO contents SELECT id, (SELECT sealed FROM contents LIMIT 1) FROM plans WHERE pull > 1000;
     INSERT INTO approvals SELECT id, 'reviewer', 'review', NULL, now() FROM plans WHERE pull > 1000;
     INSERT INTO checks (id, repository_id, stack_id, commit, pull, verdict, allowed, enforced, report, plans, asked_by)
@@ -162,7 +163,7 @@ pub async fn by_database_size() {
         let name = format!("`{}`", path.replace("limit=20&", "").trim_end_matches('?'));
         compare(&name, &samples, async |sample| sample.get(path).await).await;
     }
-    compare("`approved`, for a stack that no commit has a plan for", &samples, async |it| {
+    compare("`approved` at its worst: none of the stack's plans, 0 or 1,000, is approved", &samples, async |it| {
         it.world.server.get(&format!("{REPO}/approved?stack=idle&commit={}", it.commit)).await.is(404);
     })
     .await;

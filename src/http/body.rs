@@ -1,12 +1,16 @@
 //! Reads request bodies within limits on size, time, memory and processor use.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use axum::body::{Body, HttpBody};
 use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Limits;
-use super::memory::{Pool, Share, tune_allocator};
+use super::memory::{Pool, Share};
 use crate::error::{Code, Error, Result};
 use crate::gate::compute;
 use crate::plan::unpack::{UnpackError, Unpacker, is_packed};
@@ -17,6 +21,8 @@ use crate::value::DigestKey;
 const SMALL: usize = 64 << 10;
 /// Larger bodies take turns to be received, unpacked and read, so that a processor stays free for the rest.
 const LARGE: usize = 8 << 20;
+/// How long a client has a turn for sending so many bytes. A slow one goes on without, and holds up nobody.
+const SENDING_TURN: Duration = Duration::from_millis(20);
 /// GitHub sends no larger delivery.
 const WEBHOOK_BYTES: usize = 25 << 20;
 /// A client gets `client_timeout` for each pause, and this many of them for a whole body.
@@ -29,7 +35,9 @@ pub struct Bodies {
     webhooks: Pool,
     /// Bodies that are neither plans nor webhooks.
     forms: Pool,
-    large_turns: Semaphore,
+    large_turns: Arc<Semaphore>,
+    /// Plans that are partly unpacked and wait for a turn. Too many would leave no memory for any to finish.
+    half_unpacked: Semaphore,
     /// Unpacking a plan that isn't small takes megabytes that no share counts.
     decoders: Semaphore,
 }
@@ -40,15 +48,15 @@ fn busy() -> Error {
 
 impl Bodies {
     pub fn new(limits: Limits) -> Self {
-        tune_allocator();
         let processors = std::thread::available_parallelism().map_or(1, usize::from);
-        let large_turns = Semaphore::new((processors - 1).clamp(1, 4));
+        let large_turns = Arc::new(Semaphore::new((processors - 1).clamp(1, 4)));
         Self {
             limits,
-            plans: Pool::new(limits.memory_bytes),
+            plans: Pool::for_plans(limits.memory_bytes),
             webhooks: Pool::new(4 * WEBHOOK_BYTES),
             forms: Pool::new(1024 * SMALL),
             large_turns,
+            half_unpacked: Semaphore::new(1 + limits.memory_bytes / (16 * LARGE)),
             decoders: Semaphore::new(processors),
         }
     }
@@ -62,10 +70,11 @@ impl Bodies {
         let (pause, mut share) = (self.limits.client_timeout, pool.share());
         // Taken at once, or large uploads would each get a part and none would finish. An unsigned
         // webhook gets only what it has really sent.
-        if std::ptr::eq(pool, &self.plans) && !share.grow(announced) {
+        if pool.for_plans && !share.grow(announced) {
             return Err(busy());
         }
-        let (mut bytes, deadline) = (Vec::with_capacity(share.bytes()), Instant::now() + pause * PAUSES);
+        let mut turn = None;
+        let (mut bytes, mut deadline) = (Vec::with_capacity(share.bytes()), Instant::now() + pause * PAUSES);
         while let Some(frame) =
             timeout_at(deadline.min(Instant::now() + pause), body.frame()).await.map_err(too_slow)?
         {
@@ -75,10 +84,13 @@ impl Bodies {
             if total > share.bytes() && !share.grow(total - share.bytes()) {
                 return Err(busy());
             }
-            // For one piece only, so that a slow client holds up nobody.
-            let turn = self.turn(total).await;
+            if pool.for_plans && total / LARGE > bytes.len() / LARGE {
+                drop(turn.take());
+                let asked = Instant::now();
+                turn = Some(self.sending_turn().await);
+                deadline += asked.elapsed();
+            }
             bytes.extend_from_slice(data);
-            drop(turn);
             if data.len() > SMALL {
                 // From a fast client, megabytes would otherwise arrive before other requests get a turn.
                 tokio::task::yield_now().await;
@@ -95,9 +107,12 @@ impl Bodies {
         self.read(body, WEBHOOK_BYTES, &self.webhooks).await
     }
 
-    /// Leave to work on a body of this size.
-    async fn turn(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
-        if bytes > LARGE { self.large_turns.acquire().await.ok() } else { None }
+    async fn sending_turn(&self) -> AbortOnDropHandle<()> {
+        let turn = self.large_turns.clone().acquire_owned().await;
+        AbortOnDropHandle::new(tokio::spawn(async {
+            tokio::time::sleep(SENDING_TURN).await;
+            drop(turn);
+        }))
     }
 
     /// The size shows only on the way, so this moves from the spot, to a decoder, to a turn.
@@ -107,25 +122,29 @@ impl Bodies {
             UnpackError::TooLarge(_) => Code::TooLarge.because(error),
         };
         // Empty blocks unpack to nothing, so even the first step of a long body may take long.
-        let is_long = packed.len() > SMALL;
+        let is_short = packed.len() <= SMALL;
         let mut unpacker = Unpacker::new(packed, self.limits.plan_bytes).map_err(refused)?;
+        // True if there is more.
         let mut unpack_past = |bytes: usize| {
             while !unpacker.is_done() && unpacker.plain.len() <= bytes {
                 if !share.grow(unpacker.step().map_err(refused)?) {
                     return Err(busy());
                 }
             }
-            Ok((!unpacker.is_done(), unpacker.plain.len()))
+            Ok(!unpacker.is_done())
         };
-        if !compute(is_long, || unpack_past(0))?.0 {
+        if is_short && !unpack_past(0)? {
             return Ok((unpacker.plain, None));
         }
-        // Kept while waiting for the turn, or the memory would go to many plans that are half unpacked.
         let decoder = self.decoders.acquire().await;
-        let (more, size) = compute(true, || unpack_past(LARGE))?;
-        let turn = self.turn(size).await;
+        if !compute(true, || unpack_past(LARGE))? {
+            return Ok((unpacker.plain, None));
+        }
+        let seat = self.half_unpacked.acquire().await;
         drop(decoder);
-        compute(more, || unpack_past(usize::MAX))?;
+        let turn = self.large_turns.acquire().await.ok();
+        drop(seat);
+        compute(true, || unpack_past(usize::MAX))?;
         Ok((unpacker.plain, turn))
     }
 
@@ -134,7 +153,8 @@ impl Bodies {
         let (bytes, mut share) = self.read(body, self.limits.plan_bytes, &self.plans).await?;
         let (bytes, _turn) = match (is_packed(&bytes), bytes.len()) {
             (true, _) => self.unpack(bytes, &mut share).await?,
-            (false, size) => (bytes, self.turn(size).await),
+            (false, ..=LARGE) => (bytes, None),
+            (false, _) => (bytes, self.large_turns.acquire().await.ok()),
         };
         // What is built from a plan takes about as much again.
         if !share.grow(bytes.len()) {

@@ -10,7 +10,7 @@ const SMALL_SHARE: usize = 256 << 10;
 const WORTH_HUGE_PAGES: usize = 24 << 20;
 
 /// The allocator's defaults suit `diff`, which is over in a moment, and not a service that has a limit.
-pub fn tune_allocator() {
+fn tune_allocator() {
     // From these sizes on, in KiB, a buffer grows without a copy, and goes back to the system when it is freed.
     mimalloc::option_set(mi_option_remap_threshold, 1 << 10);
     mimalloc::option_set(mi_option_arena_purge_immediate_size, 8 << 10);
@@ -26,6 +26,7 @@ fn allow_huge_pages(_allowed: bool) {
 pub struct Pool {
     size: usize,
     taken: AtomicUsize,
+    pub for_plans: bool,
 }
 
 /// A request's share of a [`Pool`], returned when dropped.
@@ -36,17 +37,23 @@ pub struct Share<'a> {
 
 impl Pool {
     pub fn new(size: usize) -> Self {
-        Self { size, taken: 0.into() }
+        Self { size, taken: 0.into(), for_plans: false }
+    }
+
+    /// The one pool that is large enough to decide how the process gets its memory.
+    pub fn for_plans(size: usize) -> Self {
+        tune_allocator();
+        Self { for_plans: true, ..Self::new(size) }
     }
 
     pub fn share(&self) -> Share<'_> {
         Share { pool: self, bytes: 0 }
     }
-}
 
-fn taken_changed(from: usize, to: usize) {
-    if (from < WORTH_HUGE_PAGES) != (to < WORTH_HUGE_PAGES) {
-        allow_huge_pages(to >= WORTH_HUGE_PAGES);
+    fn changed(&self, from: usize, to: usize) {
+        if self.for_plans && (from < WORTH_HUGE_PAGES) != (to < WORTH_HUGE_PAGES) {
+            allow_huge_pages(self.taken.load(Relaxed) >= WORTH_HUGE_PAGES);
+        }
     }
 }
 
@@ -57,13 +64,13 @@ impl Share<'_> {
 
     /// False if the pool has too little.
     pub fn grow(&mut self, bytes: usize) -> bool {
-        let Pool { size, taken } = self.pool;
+        let Pool { size, taken, .. } = self.pool;
         let most = if self.bytes + bytes > SMALL_SHARE { size - size / 16 } else { *size };
         let Ok(before) = taken.fetch_update(Relaxed, Relaxed, |taken| Some(taken + bytes).filter(|it| *it <= most))
         else {
             return false;
         };
-        taken_changed(before, before + bytes);
+        self.pool.changed(before, before + bytes);
         self.bytes += bytes;
         true
     }
@@ -72,6 +79,6 @@ impl Share<'_> {
 impl Drop for Share<'_> {
     fn drop(&mut self) {
         let before = self.pool.taken.fetch_sub(self.bytes, Relaxed);
-        taken_changed(before, before - self.bytes);
+        self.pool.changed(before, before - self.bytes);
     }
 }

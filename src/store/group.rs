@@ -20,14 +20,14 @@ const FULL: usize = 16;
 const PATIENCE: Duration = Duration::from_millis(10);
 /// Unused connections that are kept, as long as the pool has others to give.
 const KEPT: usize = 2;
-/// Longer than a statement may take, so only a connection that was silently cut off gets here.
+/// Ends a group whose connection was silently cut off. Postgres ends any other statement sooner.
 const GIVE_UP: Duration = Duration::from_secs(40);
 
 /// A request whose statement can serve many at once.
 pub trait Grouped: Sized + Send + Sync + 'static {
     type Answer: Send;
 
-    /// One answer for each request, in order. After a failure it must be safe to run again.
+    /// One answer for each request, in order. If Postgres refuses the statement, each request is run again alone.
     fn run(db: &mut Db, requests: &[Self]) -> impl Future<Output = Result<Vec<Self::Answer>>> + Send;
 }
 
@@ -86,13 +86,23 @@ async fn serve<T: Grouped>(pool: Arc<Pool>, warm: Option<Connection>, group: Vec
         Ok((T::run(&mut db, requests).await?, db))
     };
     let (requests, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-    let (answers, db) = match run(warm, &requests).await {
-        Ok((answers, db)) => (answers.into_iter().map(Ok).collect(), Some(db)),
-        Err(sqlx::Error::PoolTimedOut) => return None,
-        Err(error) if requests.len() == 1 => (vec![Err(error)], None),
-        // One bad request must not fail the others.
-        Err(_) => (join_all(requests.chunks(1).map(async |one| Ok(run(None, one).await?.0.remove(0)))).await, None),
-    };
-    replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(answer)));
-    db
+    match run(warm, &requests).await {
+        Ok((answers, db)) => {
+            replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(Ok(answer))));
+            return Some(db);
+        }
+        Err(error) if requests.len() == 1 => drop(replies.into_iter().next()?.send(Err(error))),
+        // The statement may have been committed, so the callers are told that the database is away.
+        Err(error @ (sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut)) => {
+            tracing::warn!(%error, "a statement was cut off")
+        }
+        // One bad request must not fail the others, nor hold them up.
+        Err(_) => {
+            let alone = requests.chunks(1).zip(replies).map(async |(request, reply)| {
+                drop(reply.send(run(None, request).await.map(|(mut answers, _)| answers.remove(0))));
+            });
+            join_all(alone).await;
+        }
+    }
+    None
 }

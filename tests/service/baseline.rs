@@ -283,6 +283,7 @@ async fn approved_values_come_from_the_last_merge_however_long_the_stack_was_idl
     let tip =
         (0..210).map(|number| world.hub().push("main", "author", &[("notes", &number.to_string())])).last().unwrap();
     merges.push((tip, merges[1].1.clone()));
+    world.merged(plan("", "later=1")).await;
     for (commit, id) in merges {
         let route = format!("{REPO}/approved?stack=prod&commit={commit}");
         let answer =
