@@ -8,7 +8,7 @@ use crate::support::postgres::Database;
 use crate::support::server::{ADMIN_TOKEN, Server};
 use crate::support::world::{REPO, World};
 use crate::support::{BINARY, command, run};
-use crate::{in_turns, once, percentile, table};
+use crate::{in_turns, once, percentile, table, time};
 
 /// What TF-via-PR does: drop each plan's no-op entries, sort the keys, and compare.
 const JQ: &str = r#"changes() { jq --sort-keys '[.resource_changes[] | select(.change.actions != ["no-op"])]' "$1"; }
@@ -24,6 +24,16 @@ pub async fn diff_once(pair: &Pair, format: &str) {
     let mut diff = command(BINARY);
     diff.args(["diff", "--format", format]).args([&pair.approved, &pair.current]).stdout(Stdio::null());
     assert_eq!(diff.status().await.unwrap().code(), Some(if pair.matches { 0 } else { 2 }));
+}
+
+/// A virtual machine may give its free memory to the host meanwhile, and has to get it back.
+async fn after_pause(work: impl AsyncFn()) -> f64 {
+    let mut times = Vec::new();
+    for _ in 0..5 {
+        tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+        times.push(once(work()).await);
+    }
+    percentile(&mut times, 50)
 }
 
 async fn diff_memory(pair: &Pair, format: &str) -> f64 {
@@ -47,8 +57,10 @@ pub async fn diff() {
     let (pairs, idle) = (all_pairs().await, diff_memory(&inputs::generated(10, false, true).await, "text").await);
     table("Pair | MB each | jq, ms | `diff`, ms | Ratio | Memory over both files' size");
     for pair in &pairs {
-        let either = async |is_jq: &bool| if *is_jq { jq(pair).await } else { diff_once(pair, "text").await };
-        let ([baseline, ours], size) = (in_turns(&[true, false], either).await, pair.bytes() as f64);
+        // Not in turns: each is timed warm here, and cold below.
+        let (baseline, ours) =
+            (time(async || jq(pair).await).await, time(async || diff_once(pair, "text").await).await);
+        let size = pair.bytes() as f64;
         let memory = (diff_memory(pair, "text").await - idle).max(0.0) / (2.0 * size);
         println!(
             "| {} | {:.2} | {baseline:.0} | {ours:.1} | {:.1}x | {memory:.1}x |",
@@ -56,6 +68,12 @@ pub async fn diff() {
             size / 1e6,
             baseline / ours
         );
+    }
+    table("After a pause of three seconds | jq, ms | `diff`, ms | Ratio");
+    for pair in &inputs::real() {
+        let (baseline, ours) =
+            (after_pause(async || jq(pair).await).await, after_pause(async || diff_once(pair, "text").await).await);
+        println!("| {} | {baseline:.0} | {ours:.1} | {:.1}x |", pair.name, baseline / ours);
     }
     table("From 2,000 to 20,000 resources | Time: text, JSON, Markdown | Memory: text, JSON, Markdown");
     for (small, large) in inputs::of_size(2000).await.iter().zip(&inputs::of_size(20_000).await) {
