@@ -132,11 +132,14 @@ impl<'a, 's> Context<'a, 's> {
 
     /// Whether the configurations of two effects are equal, and read equal values.
     pub fn same_configuration(&self, approved: &Effect, current: &Effect) -> bool {
+        if !self.same_inputs() {
+            return false;
+        }
         let pair = [approved.config, current.config];
         let known = self.memo.same_configs.get().filter(|(last, _)| *last == pair);
         let same = known.map_or_else(|| self.approved.config(approved) == self.current.config(current), |it| it.1);
         self.memo.same_configs.set(Some((pair, same)));
-        same && self.same_inputs()
+        same
     }
 
     /// If so, equal expressions need no tracing.

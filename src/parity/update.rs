@@ -55,10 +55,8 @@ impl<'a> Walk<'a, '_> {
             let edited = element && (self.owns_edit(square.approved, true) || self.owns_edit(square.current, false));
             for (key, [a0, a1, c0, c1]) in side_by_side(square.slots()) {
                 let child = Square { approved: [a0, a1], current: [c0, c1] };
-                let scalar = || child.slots().iter().flatten().all(|value| !value.any(&Value::is_object));
-                if child.approved != child.current {
-                    self.below(Step::Key(key.clone()), |walk| walk.square(child, edited && scalar()));
-                }
+                let names_element = edited && child.slots().iter().flatten().all(|value| !value.any(&Value::is_object));
+                self.below(Step::Key(key.clone()), |walk| walk.square(child, names_element));
             }
         } else if let Some(length) = square.elements() {
             for step in (0..length).map(Step::Index) {
@@ -175,9 +173,6 @@ pub fn is_phantom(context: &Context, side: Side) -> bool {
     if !plain || effect.action != Action::Update || !matches!(effect.kind, Kind::Resource | Kind::Drift) {
         return false;
     }
-    if effect.before == effect.after {
-        return effect.marks_change;
-    }
     let (mut walk, mut any_written) = (Walk::new(context, side, side), false);
     walk.rules();
     let all_equivalent = every_edit(&effect.before, &effect.after, |edit| {
@@ -186,5 +181,5 @@ pub fn is_phantom(context: &Context, side: Side) -> bool {
             walk.agree(edit.before, edit.after, Ends::Edit { approved: true })
         }
     });
-    all_equivalent && any_written
+    all_equivalent && (any_written || effect.marks_change && effect.before == effect.after)
 }

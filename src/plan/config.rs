@@ -87,6 +87,13 @@ impl Setting {
         }
     }
 
+    /// The values that it sets, which tell a block from its siblings.
+    pub(super) fn values(&self) -> Vec<Digest> {
+        let mut values = Vec::new();
+        self.expressions(&mut Path::new(), &mut |_, source| values.extend(source.value()));
+        values
+    }
+
     pub(super) fn sources_mut(&mut self, visit: &mut impl FnMut(&mut Source)) {
         match self {
             Self::Expression(source) => visit(source),

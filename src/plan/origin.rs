@@ -181,7 +181,7 @@ impl Overlay {
             Setting::Blocks(blocks) => {
                 let (shortest, elements) = self.lists.get_or_insert_with(|| (usize::MAX, Box::default()));
                 *shortest = blocks.each.len().min(*shortest);
-                blocks.each.iter().for_each(|block| elements.add(block, hash((holder, values_in(block)))));
+                blocks.each.iter().for_each(|block| elements.add(block, hash((holder, block.values()))));
                 &mut self.in_lists
             }
         };
@@ -211,12 +211,4 @@ impl Overlay {
             origin.add(&self.in_lists, false);
         }
     }
-}
-
-fn values_in(block: &Setting) -> u64 {
-    let mut values = 0;
-    block.expressions(&mut Path::new(), &mut |_, source| {
-        values = source.value().map_or(values, |it| hash((values, it)))
-    });
-    values
 }

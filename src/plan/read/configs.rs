@@ -7,7 +7,7 @@ use super::address::Address;
 use super::raw::{Configuration, ResourceConfig};
 use super::trace::{Place, Tracer};
 use crate::plan::{Action, Config, Effect, Kind, Setting, Source, Term};
-use crate::value::{Digest, Path, Text};
+use crate::value::Text;
 
 impl Tracer<'_> {
     /// Also points each effect at its entry in the result.
@@ -81,11 +81,7 @@ fn sort_blocks(setting: &mut Setting) {
         Setting::Blocks(blocks) => {
             let blocks = blocks.each_mut();
             blocks.iter_mut().for_each(sort_blocks);
-            blocks.sort_by_cached_key(|block| {
-                let mut values: Vec<Digest> = Vec::new();
-                block.expressions(&mut Path::new(), &mut |_, source| values.extend(source.value()));
-                values
-            });
+            blocks.sort_by_cached_key(Setting::values);
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::plan::{Action, Effect, Kind};
 use crate::value::{Path, Secret, Text, Value};
 
 pub fn is_effect(entry: &Entry) -> bool {
-    !entry.change.is_no_op()
+    entry.change.action() != Action::Keep
         || entry.previous_address.as_ref().is_some_and(|previous| **previous != *entry.address)
         || entry.change.importing.is_some()
         || !entry.unrecognised.is_empty()
@@ -33,7 +33,7 @@ impl Values<'_> {
             effects.push(self.resource(entry, Kind::Drift)?);
         }
         for (name, change) in &document.output_changes {
-            if !change.is_no_op() || !change.unrecognised.is_empty() {
+            if change.action() != Action::Keep || !change.unrecognised.is_empty() {
                 effects.push(Effect {
                     address: format!("output.{name}").into(),
                     kind: Kind::Output,

@@ -118,10 +118,6 @@ impl From<Vec<Text>> for Actions {
 }
 
 impl Change<'_> {
-    pub fn is_no_op(&self) -> bool {
-        self.actions.0 == Some(Action::Keep)
-    }
-
     pub fn action(&self) -> Action {
         self.actions.0.clone().unwrap_or_else(|| Action::Other("no action".into()))
     }
