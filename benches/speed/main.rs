@@ -57,9 +57,6 @@ async fn main() {
     if wanted("load") {
         load::throughput().await;
     }
-    if wanted("latency") {
-        load::latency().await;
-    }
     if wanted("routes") {
         routes::by_plan_size().await;
     }

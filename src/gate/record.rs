@@ -11,8 +11,7 @@ use crate::policy::Mode;
 use crate::report::Report;
 use crate::report::values::{clip, printable};
 use crate::store::approvals::ADMIN;
-use crate::store::group::Grouped;
-use crate::store::recording::{self, NewCheck};
+use crate::store::recording::NewCheck;
 use crate::store::{checks, plans};
 use crate::value::without_keys;
 
@@ -80,12 +79,7 @@ impl Case<'_> {
             settles: advances && self.place == Place::OnBranch,
             jobs: jobs.clone(),
         };
-        let recorded = match report.allowed {
-            true => gate.store.checks.ask(check).await?,
-            false => self.record_denial(check, &report, denied_plan).await?,
-        };
-        if !recorded {
-            recording::wait_for_stack(&mut *gate.store.db().await?, facts.stack_id).await?;
+        if !self.insert(check, &report, denied_plan).await? {
             return Ok(None);
         }
         tracing::info!(repository = repository.name, stack, commit, verdict = %report.verdict, %id, "check");
@@ -93,11 +87,11 @@ impl Case<'_> {
         Ok(Some(gate.addressed(report, id)))
     }
 
-    async fn record_denial(&self, check: NewCheck, report: &Report, plan: Option<Vec<u8>>) -> Result<bool> {
+    async fn insert(&self, check: NewCheck, report: &Report, plan: Option<Vec<u8>>) -> Result<bool> {
         let sealed =
             plan.map(|plan| compute(plan.len() > 100_000, || self.gate.vault.seal(check.id.as_bytes(), &plan)));
         let mut tx = self.gate.store.begin().await?;
-        if NewCheck::run(&mut tx, std::slice::from_ref(&check)).await? != [true] {
+        if !check.insert(&mut tx).await? {
             return Ok(false);
         }
         if let Some(sealed) = sealed {

@@ -71,9 +71,9 @@ impl Gate {
             let found = match self.app() {
                 Some(_) => {
                     let (branch, sha) = (question.branch.clone(), sha.to_owned());
-                    store.facts_on_branch.ask(OnBranch { repository, branch, stack, sha, commit }).await?
+                    OnBranch { repository, branch, stack, sha, commit }.read(&mut *store.db().await?).await?
                 }
-                None => store.facts_by_commit.ask(ByCommit { repository, stack, commit }).await?,
+                None => ByCommit { repository, stack, commit }.read(&mut *store.db().await?).await?,
             };
             match found {
                 Some(facts) => return Ok(facts),

@@ -8,7 +8,7 @@ use subtle::ConstantTimeEq;
 use super::{Service, Shared};
 use crate::error::{Code, Error, Result};
 use crate::gate::access::{Caller, TOKEN_PREFIX, token_hash};
-use crate::store::credentials::LiveToken;
+use crate::store::credentials;
 
 impl Service {
     pub fn is_admin_token(&self, token: &str) -> bool {
@@ -26,7 +26,7 @@ impl Service {
         if self.is_admin_token(token) {
             Ok(Caller::Admin)
         } else if token.starts_with(TOKEN_PREFIX) {
-            let found = self.gate.store.tokens.ask(LiveToken(token_hash(token))).await?;
+            let found = credentials::live_token(&mut *self.gate.store.db().await?, &token_hash(token)).await?;
             found.map(Caller::Token).ok_or_else(unknown)
         } else if token.starts_with("eyJ") && self.gate.app().is_some() {
             self.oidc.verify(token).await.map(Caller::Actions)

@@ -10,7 +10,7 @@ use super::Shared;
 use crate::error::{Code, Error, Result};
 use crate::gate::compute;
 use crate::github::webhook::{Cue, is_signed};
-use crate::store::deliveries::Delivery;
+use crate::store::deliveries::{self, Delivery};
 use crate::store::jobs::Batch;
 
 /// Receive a webhook from GitHub
@@ -49,7 +49,9 @@ pub async fn receive(State(service): State<Shared>, headers: HeaderMap, body: Bo
         review: cue.submitted_review().map(|(id, commit)| (id, commit.to_owned())),
         jobs: jobs.clone(),
     };
-    gate.store.deliveries.ask(delivery).await?;
+    let mut tx = gate.store.begin().await?;
+    deliveries::save(&mut tx, &delivery).await?;
+    tx.commit().await?;
     gate.wake_for(&jobs);
     Ok(StatusCode::ACCEPTED)
 }

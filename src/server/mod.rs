@@ -1,5 +1,6 @@
 //! `planparity serve`: puts the parts together, and takes them down in order.
 
+mod allocator;
 pub mod cluster;
 mod keys;
 mod listener;
@@ -31,6 +32,7 @@ fn seconds(count: NonZeroU32) -> Duration {
 }
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
+    allocator::keep_memory_low();
     start_logging(&settings.log)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listener = tokio::net::TcpListener::bind(settings.listen).await;

@@ -6,8 +6,7 @@ use time::OffsetDateTime;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::group::Grouped;
-use super::{Db, Result, column};
+use super::{Db, Result};
 
 /// The wrapped key, which is `fresh` if there was none. It stays locked until the transaction ends.
 pub async fn wrapped_key(db: &mut Db, fresh: &[u8]) -> Result<Vec<u8>> {
@@ -59,17 +58,10 @@ pub async fn save_token(db: &mut Db, token: &Token) -> Result<()> {
         .map(drop)
 }
 
-/// Asks for the token with this hash, unless it is expired or revoked.
-pub struct LiveToken(pub [u8; 32]);
-
-impl Grouped for LiveToken {
-    type Answer = Option<Token>;
-
-    async fn run(db: &mut Db, wanted: &[Self]) -> Result<Vec<Option<Token>>> {
-        let sql = "SELECT * FROM tokens WHERE hash = ANY ($1) AND revoked_at IS NULL AND expires_at > now()";
-        let live: Vec<Token> = query_as(sql).bind(column(wanted, |it| it.0)).fetch_all(db).await?;
-        Ok(wanted.iter().map(|wanted| live.iter().find(|token| token.hash == wanted.0).cloned()).collect())
-    }
+/// The token with this hash, unless it is expired or revoked.
+pub async fn live_token(db: &mut Db, hash: &[u8]) -> Result<Option<Token>> {
+    let sql = "SELECT * FROM tokens WHERE hash = $1 AND revoked_at IS NULL AND expires_at > now()";
+    query_as(sql).bind(hash).fetch_optional(db).await
 }
 
 pub async fn tokens(db: &mut Db) -> Result<Vec<Token>> {

@@ -3,9 +3,8 @@
 use sqlx::query;
 use sqlx::types::Json;
 
-use super::group::Grouped;
-use super::jobs::{Batch, bind_batches, enqueue_from};
-use super::{Db, Result, column};
+use super::jobs::Batch;
+use super::{Db, Result};
 
 pub struct Delivery {
     pub guid: String,
@@ -16,33 +15,18 @@ pub struct Delivery {
     pub jobs: Batch,
 }
 
-impl Grouped for Delivery {
-    type Answer = ();
-
-    /// A repeated delivery changes nothing. A webhook knows a review's commit better than a later read does.
-    async fn run(db: &mut Db, deliveries: &[Self]) -> Result<Vec<()>> {
-        // Each insert is sorted, so that two replicas can't deadlock.
-        let sql = concat!(
-            "WITH sent AS (
-                 SELECT * FROM unnest($5::text[], $6::text[], $7::jsonb[], $8::bigint[], $9::text[])
-                     WITH ORDINALITY AS d (guid, event, cue, review, commit, request)),
-             stored AS (
-                 INSERT INTO deliveries SELECT guid, event, cue FROM sent ORDER BY guid ON CONFLICT DO NOTHING RETURNING guid),
-             new AS (SELECT * FROM sent WHERE guid = ANY (ARRAY(SELECT guid FROM stored))),
-             review AS (
-                 INSERT INTO reviews SELECT DISTINCT ON (review) review, commit, true FROM new WHERE review IS NOT NULL
-                 ORDER BY review, request
-                 ON CONFLICT (id) DO UPDATE SET commit = excluded.commit, from_webhook = true WHERE NOT reviews.from_webhook) ",
-            enqueue_from!("new")
-        );
-        bind_batches(query(sql), deliveries.iter().map(|it| &it.jobs))
-            .bind(column(deliveries, |it| &it.guid))
-            .bind(column(deliveries, |it| &it.event))
-            .bind(column(deliveries, |it| Json(&it.cue)))
-            .bind(column(deliveries, |it| it.review.as_ref().map(|review| review.0)))
-            .bind(column(deliveries, |it| it.review.as_ref().map(|review| &review.1)))
-            .execute(db)
-            .await?;
-        Ok(vec![(); deliveries.len()])
+/// A repeated delivery changes nothing. A webhook knows a review's commit better than a later read does.
+pub async fn save(db: &mut Db, delivery: &Delivery) -> Result<()> {
+    let insert = query("INSERT INTO deliveries VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+    let inserted =
+        insert.bind(&delivery.guid).bind(&delivery.event).bind(Json(&delivery.cue)).execute(&mut *db).await?;
+    if inserted.rows_affected() == 0 {
+        return Ok(());
     }
+    if let Some((id, commit)) = &delivery.review {
+        let sql = "INSERT INTO reviews VALUES ($1, $2, true)
+                   ON CONFLICT (id) DO UPDATE SET commit = $2, from_webhook = true WHERE NOT reviews.from_webhook";
+        query(sql).bind(id).bind(commit).execute(&mut *db).await?;
+    }
+    delivery.jobs.enqueue(db).await
 }

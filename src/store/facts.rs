@@ -6,8 +6,7 @@ use sqlx::types::Json;
 use time::OffsetDateTime;
 use uuid::Uuid;
 
-use super::group::Grouped;
-use super::{Db, Result, column};
+use super::{Db, Result};
 use crate::policy::Author;
 
 #[derive(Debug, Default, Deserialize)]
@@ -135,21 +134,12 @@ const ON_BRANCH: &str = concat!(
              LEFT JOIN LATERAL (SELECT * FROM pulls WHERE repository_id = q.repository AND number = c.pull LIMIT 1) cu ON true
              WHERE c.repository_id = q.repository AND c.branch = q.branch AND c.position > floor.position AND c.position <= here.position) recent
          WHERE s.repository_id = q.repository AND s.name = q.stack)
-         FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[])
-             WITH ORDINALITY AS q (repository, branch, stack, sha, commit, request)
-         ORDER BY request");
+         FROM (VALUES ($1::bigint, $2::text, $3::text, $4::text, $5::text)) q (repository, branch, stack, sha, commit)");
 
-impl Grouped for OnBranch {
-    type Answer = Option<Facts>;
-
-    async fn run(db: &mut Db, asked: &[Self]) -> Result<Vec<Option<Facts>>> {
-        let facts = query_scalar(ON_BRANCH)
-            .bind(column(asked, |it| it.repository))
-            .bind(column(asked, |it| &it.branch))
-            .bind(column(asked, |it| &it.stack))
-            .bind(column(asked, |it| &it.sha))
-            .bind(column(asked, |it| &it.commit));
-        facts.fetch_all(db).await.map(unwrapped)
+impl OnBranch {
+    pub async fn read(&self, db: &mut Db) -> Result<Option<Facts>> {
+        let facts = query_scalar(ON_BRANCH).bind(self.repository).bind(&self.branch).bind(&self.stack);
+        facts.bind(&self.sha).bind(&self.commit).fetch_one(db).await.map(unwrapped)
     }
 }
 
@@ -173,22 +163,16 @@ const BY_COMMIT: &str = concat!(
              SELECT id, pull, commit, approved, empty, blind, notes, uploaded_at, allowed_commit, spent_at FROM plans
              WHERE stack_id = s.id AND commit = q.commit ORDER BY id DESC LIMIT 1) p ON true
          WHERE s.repository_id = q.repository AND s.name = q.stack)
-         FROM unnest($1::bigint[], $2::text[], $3::text[]) WITH ORDINALITY AS q (repository, stack, commit, request)
-         ORDER BY request"
+         FROM (VALUES ($1::bigint, $2::text, $3::text)) q (repository, stack, commit)"
 );
 
-impl Grouped for ByCommit {
-    type Answer = Option<Facts>;
-
-    async fn run(db: &mut Db, asked: &[Self]) -> Result<Vec<Option<Facts>>> {
-        let facts = query_scalar(BY_COMMIT)
-            .bind(column(asked, |it| it.repository))
-            .bind(column(asked, |it| &it.stack))
-            .bind(column(asked, |it| &it.commit));
-        facts.fetch_all(db).await.map(unwrapped)
+impl ByCommit {
+    pub async fn read(&self, db: &mut Db) -> Result<Option<Facts>> {
+        let facts = query_scalar(BY_COMMIT).bind(self.repository).bind(&self.stack).bind(&self.commit);
+        facts.fetch_one(db).await.map(unwrapped)
     }
 }
 
-fn unwrapped(rows: Vec<Option<Json<Facts>>>) -> Vec<Option<Facts>> {
-    rows.into_iter().map(|row| row.map(|Json(facts)| facts)).collect()
+fn unwrapped(row: Option<Json<Facts>>) -> Option<Facts> {
+    row.map(|Json(facts)| facts)
 }

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sqlx::postgres::PgArguments;
-use sqlx::query::Query;
-use sqlx::{FromRow, Postgres, query, query_as};
+use sqlx::types::Json;
+use sqlx::{FromRow, query, query_as};
 use time::OffsetDateTime;
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -57,56 +56,24 @@ pub struct Batch {
     pub delay: Duration,
 }
 
-/// Enqueues the batches that [`bind_batches`] bound, of those requests whose numbers `$guard` has.
-///
-/// A job that was just put off is left as it is, or a burst would queue up on its row. The shared lock
-/// keeps workers from starting it before this transaction commits.
-macro_rules! enqueue_from {
-    ($guard:literal) => {
-        concat!(
-            "INSERT INTO jobs (key, job, run_at)
-             SELECT key, job::jsonb, now() + delay FROM (
-                 SELECT DISTINCT ON (key) key, job, make_interval(secs => seconds) AS delay
-                 FROM unnest($1::text[], $2::text[], $3::float8[], $4::bigint[]) AS j (key, job, seconds, request)
-                 WHERE request = ANY (ARRAY(SELECT request FROM ",
-            $guard,
-            "))
-                 ORDER BY key, seconds) j
-             WHERE NOT EXISTS (
-                 SELECT FROM jobs WHERE key = j.key AND job = j.job::jsonb AND lease IS NULL AND attempts = 0
-                     AND run_at > now() + delay / 2 AND run_at < now() + delay * 1.1
-                 FOR KEY SHARE)
-             ORDER BY key
-             ON CONFLICT (key) DO UPDATE SET job = excluded.job, generation = jobs.generation + 1,
-                 run_at = CASE WHEN jobs.attempts > 0 THEN least(jobs.run_at, now() + interval '10 seconds')
-                     WHEN jobs.run_at <= now() AND jobs.lease IS NULL THEN jobs.run_at
-                     ELSE least(excluded.run_at, jobs.first_asked_at + (excluded.run_at - now()) * 15) END"
-        )
-    };
-}
-pub(super) use enqueue_from;
-
-/// Binds `$1` to `$4`. There is one batch for each request, and those are numbered from 1.
-pub(super) fn bind_batches<'q, 'b>(
-    query: Query<'q, Postgres, PgArguments>,
-    batches: impl IntoIterator<Item = &'b Batch>,
-) -> Query<'q, Postgres, PgArguments> {
-    let numbered = batches.into_iter().zip(1_i64..).flat_map(|(batch, request)| {
-        let text = |job| serde_json::to_string(job).expect("a job holds only numbers and strings");
-        batch.jobs.iter().map(move |job| (job.key(), text(job), batch.delay.as_secs_f64(), request))
-    });
-    let (keys, jobs, delays, requests): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = numbered.collect();
-    query.bind(keys).bind(jobs).bind(delays).bind(requests)
-}
-
 impl Batch {
     pub fn now(jobs: impl IntoIterator<Item = Job>) -> Self {
         Self { jobs: jobs.into_iter().collect(), delay: Duration::ZERO }
     }
 
     pub async fn enqueue(&self, db: &mut Db) -> Result<()> {
-        if !self.jobs.is_empty() {
-            bind_batches(query(enqueue_from!("(SELECT 1 AS request) alone")), [self]).execute(db).await?;
+        let mut jobs: Vec<_> = self.jobs.iter().collect();
+        // In one order, so that two transactions can't deadlock.
+        jobs.sort_by_cached_key(|job| job.key());
+        jobs.dedup();
+        for job in jobs {
+            let sql = "INSERT INTO jobs (key, job, run_at) VALUES ($1, $2, now() + make_interval(secs => $3))
+                       ON CONFLICT (key) DO UPDATE SET job = excluded.job, generation = jobs.generation + 1,
+                           run_at = CASE
+                               WHEN jobs.attempts > 0 THEN least(jobs.run_at, now() + interval '10 seconds')
+                               WHEN jobs.run_at <= now() AND jobs.lease IS NULL THEN jobs.run_at
+                               ELSE least(excluded.run_at, jobs.first_asked_at + make_interval(secs => $3 * 15)) END";
+            query(sql).bind(job.key()).bind(Json(job)).bind(self.delay.as_secs_f64()).execute(&mut *db).await?;
         }
         Ok(())
     }

@@ -7,7 +7,6 @@ pub mod commits;
 pub mod credentials;
 pub mod deliveries;
 pub mod facts;
-pub mod group;
 pub mod jobs;
 pub mod lists;
 pub mod plans;
@@ -18,9 +17,6 @@ pub mod repositories;
 pub mod retention;
 pub mod signals;
 
-use std::sync::Arc;
-
-use group::Group;
 use pool::Pool;
 use sqlx::postgres::{PgBindIterExt, PgConnectOptions, PgHasArrayType};
 use sqlx::{Connection, Encode, PgConnection, Postgres, Type};
@@ -30,14 +26,8 @@ pub static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
 pub type Db = PgConnection;
 pub type Result<T> = sqlx::Result<T>;
 
-/// The pool, and the statements of the busiest routes.
 pub struct Store {
-    pool: Arc<Pool>,
-    pub tokens: Group<credentials::LiveToken>,
-    pub facts_on_branch: Group<facts::OnBranch>,
-    pub facts_by_commit: Group<facts::ByCommit>,
-    pub checks: Group<recording::NewCheck>,
-    pub deliveries: Group<deliveries::Delivery>,
+    pool: Pool,
 }
 
 impl Store {
@@ -46,15 +36,7 @@ impl Store {
         let mut first = PgConnection::connect_with(&options).await?;
         MIGRATOR.run(&mut first).await?;
         first.close().await?;
-        let pool = Arc::new(Pool::new(options, connections));
-        Ok(Self {
-            tokens: Group::start(&pool),
-            facts_on_branch: Group::start(&pool),
-            facts_by_commit: Group::start(&pool),
-            checks: Group::start(&pool),
-            deliveries: Group::start(&pool),
-            pool,
-        })
+        Ok(Self { pool: Pool::new(options, connections) })
     }
 
     pub async fn db(&self) -> Result<pool::Connection> {

@@ -35,12 +35,6 @@ impl Pool {
         self.0.read().expect("nothing panics under this lock").clone()
     }
 
-    /// Whether the next caller would get a connection without waiting for another's.
-    pub fn has_room(&self) -> bool {
-        let pool = self.current();
-        pool.num_idle() > 0 || pool.size() < pool.options().get_max_connections()
-    }
-
     pub async fn db(&self) -> Result<Connection> {
         let pool = self.current();
         // Boxed, or every future that might use the database would carry its four kilobytes.

@@ -116,8 +116,8 @@ async fn a_compressed_plan_is_read_whole_at_any_size_and_refused_if_cut_short() 
         send(server.request(Method::POST, &format!("{REPO}/plans?pr=1&commit=c1"), ADMIN_TOKEN).body(body)).await
     };
     let id = upload(json.clone().into()).await.is(201).id();
-    // Around the sizes at which unpacking moves on to another thread.
-    for size in [256 << 10, 8 << 20, 33 << 18].into_iter().flat_map(|size: usize| [size - 1, size, size + 1]) {
+    // Around the ends of the steps in which it is unpacked.
+    for size in [256 << 10, 1 << 20].into_iter().flat_map(|size: usize| [size - 1, size, size + 1]) {
         let packed = zstd::encode_all((" ".repeat(size - json.len()) + &json).as_bytes(), 1).unwrap();
         upload(packed[..packed.len() - 1].to_vec()).await.problem(400, "invalid_plan").has("cut short");
         assert_eq!(upload(packed).await.is(201).id(), id);
