@@ -99,7 +99,10 @@ impl From<sqlx::Error> for Error {
             return Self::internal(error);
         }
         tracing::warn!(%error, "the database is unavailable");
-        Code::DatabaseUnavailable.because("The database can't be reached. Try again shortly.")
+        Code::DatabaseUnavailable.because(match error {
+            sqlx::Error::Database(_) => "The database refuses work. The service's log says why. Try again shortly.",
+            _ => "The database can't be reached. Try again shortly.",
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use super::Shared;
 use crate::error::{Code, Result};
 use crate::store::jobs;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Whether the process is alive
 #[utoipa::path(get, path = "/healthz", tag = "Operations", security(()), responses((status = 200, description = "Alive.", body = String)))]
@@ -22,7 +22,7 @@ pub async fn live() -> &'static str {
 #[utoipa::path(get, path = "/readyz", tag = "Operations", security(()), responses((status = 200, description = "Ready.", body = String)))]
 pub async fn ready(State(service): State<Shared>) -> Result<&'static str> {
     let silent = |_| Code::DatabaseUnavailable.because("The database doesn't answer.");
-    tokio::time::timeout(PATIENCE, service.gate.store.ping()).await.map_err(silent)??;
+    tokio::time::timeout(TIMEOUT, service.gate.store.probe()).await.map_err(silent)??;
     Ok("ok\n")
 }
 
@@ -31,7 +31,7 @@ pub async fn ready(State(service): State<Shared>) -> Result<&'static str> {
     responses((status = 200, description = "The metrics.", body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(State(service): State<Shared>) -> impl IntoResponse {
     let counts =
-        tokio::time::timeout(PATIENCE, async { jobs::counts(&mut *service.gate.store.db().await?).await }).await;
+        tokio::time::timeout(TIMEOUT, async { jobs::counts(&mut *service.gate.store.db().await?).await }).await;
     let text = service.metrics.encode(counts.ok().and_then(Result::ok));
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }

@@ -10,6 +10,9 @@ pub const CONTENT_TYPE: &str = "application/problem+json";
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.code.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            tracing::warn!(code = %self.code, cause = self.message, "no answer");
+        }
         let title = status.canonical_reason().unwrap_or_default().to_owned();
         let problem = Problem { title, status: status.as_u16(), code: self.code, detail: self.message };
         let mut response = (status, [(header::CONTENT_TYPE, CONTENT_TYPE)], axum::Json(problem)).into_response();

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use time::OffsetDateTime;
+use time::{OffsetDateTime, UtcOffset};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
@@ -62,12 +62,17 @@ impl ListQuery {
             pull: self.pr.map(Number::get),
             commit: self.commit.map(|commit| commit.0),
             verdict: self.verdict,
-            since: self.since,
-            until: self.until,
+            since: self.since.map(in_utc).transpose()?,
+            until: self.until.map(in_utc).transpose()?,
             cursor: self.cursor,
             oldest_first: false,
         })
     }
+}
+
+fn in_utc(time: OffsetDateTime) -> Result<OffsetDateTime> {
+    let too_late = || Code::InvalidRequest.because("In UTC, `since` and `until` must be before the year 10000.");
+    time.checked_to_offset(UtcOffset::UTC).ok_or_else(too_late)
 }
 
 macro_rules! list {

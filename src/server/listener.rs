@@ -1,4 +1,4 @@
-//! Accepts connections. `axum::serve` has no limit on slow headers, nor on the number of clients.
+//! Accepts connections. `axum::serve` has no limit on slow headers, on slow readers, nor on the number of clients.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutStream;
 use tokio_util::sync::CancellationToken;
 
 const MAX_CONNECTIONS: usize = 4096;
@@ -23,8 +24,11 @@ pub async fn serve(mut listener: TcpListener, router: Router, client_timeout: Du
     let mut accept = async || (seats.clone().acquire_owned().await, Listener::accept(&mut listener).await.0);
     while let Some((seat, stream)) = stop.run_until_cancelled(accept()).await {
         let _ = stream.set_nodelay(true);
-        let connection =
-            graceful.watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone())));
+        // A client that stops reading would otherwise keep its answer in memory for good.
+        let mut stream = TimeoutStream::new(stream);
+        stream.set_write_timeout(Some(client_timeout));
+        let stream = TokioIo::new(Box::pin(stream));
+        let connection = graceful.watch(http.serve_connection(stream, TowerToHyperService::new(router.clone())));
         tokio::spawn(async move { drop((connection.await, seat)) });
     }
     drop(listener);

@@ -17,9 +17,9 @@ pub mod repositories;
 pub mod retention;
 pub mod signals;
 
-use pool::Pool;
+use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgBindIterExt, PgConnectOptions, PgHasArrayType};
-use sqlx::{Connection, Encode, PgConnection, Postgres, Type};
+use sqlx::{Connection, Encode, PgConnection, PgPool, Postgres, Type};
 
 pub static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
 
@@ -27,7 +27,7 @@ pub type Db = PgConnection;
 pub type Result<T> = sqlx::Result<T>;
 
 pub struct Store {
-    pool: Pool,
+    pool: PgPool,
 }
 
 impl Store {
@@ -36,19 +36,24 @@ impl Store {
         let mut first = PgConnection::connect_with(&options).await?;
         MIGRATOR.run(&mut first).await?;
         first.close().await?;
-        Ok(Self { pool: Pool::new(options, connections) })
+        Ok(Self { pool: pool::new(options, connections) })
     }
 
-    pub async fn db(&self) -> Result<pool::Connection> {
-        self.pool.db().await
+    pub async fn db(&self) -> Result<PoolConnection<Postgres>> {
+        // Boxed, or every future that might use the database would carry its four kilobytes.
+        Box::pin(self.pool.acquire()).await
     }
 
     pub async fn begin(&self) -> Result<sqlx::PgTransaction<'static>> {
         sqlx::Transaction::begin(self.db().await?, None).await
     }
 
-    pub async fn ping(&self) -> Result<()> {
-        self.db().await?.ping().await
+    /// Fails unless the database can take a write. With so little memory the query needs a temporary
+    /// file, which a full disk refuses, and which leaves nothing behind.
+    pub async fn probe(&self) -> Result<()> {
+        let sql = "SET LOCAL work_mem = '64kB'; SELECT count(*) FROM generate_series(1, 10000);
+                   UPDATE keyring SET only_row = true WHERE false";
+        sqlx::raw_sql(sql).execute(&mut *self.db().await?).await.map(drop)
     }
 }
 

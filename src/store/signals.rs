@@ -27,7 +27,7 @@ pub struct Listener(PgListener);
 
 impl Listener {
     pub async fn new(store: &Store) -> Result<Self> {
-        let mut listener = PgListener::connect_with(&store.pool.current()).await?;
+        let mut listener = PgListener::connect_with(&store.pool).await?;
         listener.listen(CHANNEL).await?;
         Ok(Self(listener))
     }

@@ -149,6 +149,10 @@ async fn bad_requests_get_a_problem_that_names_the_cause() {
     server.get(&format!("{REPO}/approved?commit=c1")).await.problem(404, "no_approved_plan");
     server.get(&format!("{REPO}/checks")).await.problem(405, "method_not_allowed");
     server.get("/v1/denials?pr=1").await.problem(400, "invalid_request").has("pr");
+    for list in ["denials", "plans", "audit/export"] {
+        server.get(&format!("/v1/{list}?until=9999-12-31T23:59:59-23:59")).await.problem(400, "invalid_request");
+        server.get(&format!("/v1/{list}?since=0000-01-01T00:00:00%2B23:59&until=9999-12-31T23:59:59Z")).await.is(200);
+    }
     server.get("/v2").await.problem(404, "not_found");
 }
 

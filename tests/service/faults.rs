@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use nix::sys::signal::Signal;
 use planparity::server::cluster::Cluster;
 use reqwest::{Method, RequestBuilder};
@@ -177,6 +179,41 @@ async fn a_cut_to_postgres_is_a_503_until_it_heals() {
 }
 
 #[tokio::test]
+async fn a_slow_postgres_gets_no_more_connections_than_the_setting_allows() {
+    let (server, database) = Server::plain("database_connections = 3").await;
+    let mut blocker = database.connect().await;
+    sqlx::raw_sql("BEGIN; LOCK repositories").execute(&mut blocker).await.unwrap();
+    // Three requests hang on the lock, and the others give up waiting for a connection.
+    let mut requests: FuturesUnordered<_> = (0..12).map(|_| server.get("/v1/repos")).collect();
+    for _ in 0..9 {
+        requests.next().await.unwrap().problem(503, "database_unavailable");
+    }
+    server.get("/v1/repos").await.problem(503, "database_unavailable");
+    let others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    assert_eq!(database.count(others).await, 3 + 2, "the pool, the listener and the lock's holder");
+    sqlx::raw_sql("COMMIT").execute(&mut blocker).await.unwrap();
+    assert!(requests.all(async |answer| answer.status == 200).await);
+}
+
+#[tokio::test]
+async fn a_database_that_cannot_take_a_write_is_not_ready() {
+    // A limit on temporary files refuses the probe as a full disk does.
+    for setting in ["temp_file_limit = 0", "default_transaction_read_only = on"] {
+        let (server, database) = Server::plain("").await;
+        server.get("/readyz").await.is(200);
+        let reconnect = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                         WHERE datname = current_database() AND pid <> pg_backend_pid()";
+        database.execute(&format!("ALTER DATABASE {} SET {setting}; COMMIT; {reconnect}", database.name)).await;
+        let causes = ["temp_file_limit", "read-only"];
+        until("the probe fails for that reason", async || {
+            server.get("/readyz").await.problem(503, "database_unavailable");
+            causes.iter().any(|cause| server.log().contains(cause)).then_some(())
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn a_github_that_never_answers_is_a_503_and_holds_up_no_other_stack() {
     let world = World::new().await;
     let (_, known) = world.merged(plan("", "a=1")).await;
@@ -191,6 +228,7 @@ async fn a_github_that_never_answers_is_a_503_and_holds_up_no_other_stack() {
         answer = world.check(&known, plan("", "a=1")) => drop(answer.verdict("match")),
     }
     stuck.await.problem(503, "github_unavailable").has("timed out");
+    assert!(world.server.log().contains("timed out"), "the log has the cause of a 503");
     world.hub().fault = Fault::None;
     world.check(&unknown, plan("", "a=1")).await.verdict("match");
 }

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use reqwest::Method;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::support::plans::plan;
+use crate::support::plans::{Resources, plan, plan_between};
 use crate::support::server::{ADMIN_TOKEN, Server, send, try_send};
 use crate::support::world::REPO;
 use crate::support::{assert_has, command, run, until};
@@ -42,6 +42,17 @@ async fn a_slow_client_is_cut_off() {
         tokio::join!(raw(&server, "POST /v1/rep".into()), raw(&server, head(ADMIN_TOKEN, 1000) + "{"));
     assert_eq!(headers, "");
     assert_has(&body, "too_slow");
+}
+
+#[tokio::test]
+async fn a_client_that_stops_reading_is_cut_off() {
+    let (server, _) = Server::plain("[limits]\nclient_timeout_seconds = 1").await;
+    let many: Resources = (0..1000).map(|number| (format!("r{number}"), "x".repeat(100))).collect();
+    let id = server.post(&format!("{REPO}/plans?pr=1&commit=c1"), plan_between(&Resources::new(), &many)).await.id();
+    let request = format!("GET /v1/plans/{id} HTTP/1.1\r\nauthorization: Bearer {ADMIN_TOKEN}\r\n\r\n");
+    let mut stream = tokio::net::TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+    // The answers fill the socket's buffers, since nobody reads them. A write fails only once the service has closed.
+    until("the service closes the connection", async || stream.write_all(request.as_bytes()).await.err()).await;
 }
 
 #[tokio::test]
