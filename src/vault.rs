@@ -49,25 +49,25 @@ impl Vault {
         }
     }
 
-    /// Compresses and encrypts. `place` names the row, so that a value can't be moved to another.
-    pub fn seal(&self, place: &[u8], plain: &[u8]) -> Vec<u8> {
+    /// Compresses and encrypts. `binding` names the row, so that a value can't be moved to another.
+    pub fn seal(&self, binding: &[u8], plain: &[u8]) -> Vec<u8> {
         // Below level 1 zstd builds no Huffman table, which for a few sentences costs more than it saves.
         let level = if plain.len() < 512 { -1 } else { 3 };
         let compressed =
             COMPRESSOR.with_borrow_mut(|it| it.set_compression_level(level).and_then(|()| it.compress(plain)));
         let compressed = compressed.expect("compressing in memory can't fail");
         let nonce: [u8; 24] = random();
-        let encrypted = self.cipher.encrypt(&nonce.into(), Payload { msg: &compressed, aad: place });
+        let encrypted = self.cipher.encrypt(&nonce.into(), Payload { msg: &compressed, aad: binding });
         [&[VERSION][..], &nonce, &encrypted.expect("the message is far below the cipher's limit")].concat()
     }
 
-    pub fn try_open(&self, place: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
+    pub fn try_open(&self, binding: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, encrypted) = sealed.strip_prefix(&[VERSION])?.split_first_chunk()?;
-        let compressed = self.cipher.decrypt(&XNonce::from(*nonce), Payload { msg: encrypted, aad: place }).ok()?;
+        let compressed = self.cipher.decrypt(&XNonce::from(*nonce), Payload { msg: encrypted, aad: binding }).ok()?;
         zstd::decode_all(&compressed[..]).ok()
     }
 
-    pub fn open(&self, place: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
-        self.try_open(place, sealed).ok_or_else(|| Error::internal("a stored value does not decrypt"))
+    pub fn open(&self, binding: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
+        self.try_open(binding, sealed).ok_or_else(|| Error::internal("a stored value does not decrypt"))
     }
 }

@@ -1,13 +1,13 @@
 //! Whatever decodes as a delivery can be stored, and nothing unsigned passes as signed.
 #![no_main]
 
-use planparity::github::webhook::{Cue, is_signed};
+use planparity::github::webhook::{Payload, is_signed};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(!is_signed("secret", &format!("sha256={}", String::from_utf8_lossy(bytes)), b"body"));
-    let Some(cue) = Cue::decode(bytes) else { return };
+    let Some(payload) = Payload::decode(bytes) else { return };
     let events = ["pull_request", "pull_request_review", "issue_comment", "push", "merge_group", "check_run"];
-    let jobs: Vec<_> = events.iter().flat_map(|event| cue.jobs(event)).collect();
-    let stored = serde_json::to_string(&(&cue, jobs, cue.submitted_review())).unwrap();
+    let jobs: Vec<_> = events.iter().flat_map(|event| payload.jobs(event)).collect();
+    let stored = serde_json::to_string(&(&payload, jobs, payload.submitted_review())).unwrap();
     assert!(!stored.replace("\\\\", "").contains("\\u0000"), "Postgres refuses a NUL");
 });

@@ -110,7 +110,7 @@ async fn verdict(client: &Client, unit: &Unit, args: &Check) -> anyhow::Result<R
             &format!("{}\n{}", report.message, report.remedy.as_deref().unwrap_or_default()),
         );
         for difference in report.differences.iter().take(MAX_ANNOTATIONS) {
-            actions::annotate(level, &difference.place(), &difference.to_string());
+            actions::annotate(level, &difference.location(), &difference.to_string());
         }
     }
     Ok(report)

@@ -25,7 +25,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 const LEAST_ATTEMPT: Duration = Duration::from_secs(5);
 /// Longer than the service takes for any answer.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(120);
-const OUTCOME_PATIENCE: Duration = Duration::from_secs(20);
+const OUTCOME_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The service said no, and why.
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ pub struct Client {
     url: String,
     repository: String,
     pub commit: String,
-    patience: Duration,
+    timeout: Duration,
 }
 
 enum Attempt {
@@ -48,7 +48,7 @@ enum Attempt {
 }
 
 impl Client {
-    pub fn new(url: &str, repository: &str, commit: String, patience: Duration) -> anyhow::Result<Self> {
+    pub fn new(url: &str, repository: &str, commit: String, timeout: Duration) -> anyhow::Result<Self> {
         let url = url::Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url
             .context("Set PLANPARITY_URL or --url to the service's address, such as https://planparity.example.com.")?;
@@ -61,7 +61,7 @@ impl Client {
             url: url.as_str().trim_end_matches('/').to_owned(),
             repository: repository.to_owned(),
             commit,
-            patience,
+            timeout,
         })
     }
 
@@ -83,12 +83,12 @@ impl Client {
             ("export", &export.join(",")),
         ];
         let request = self.http.post(self.route("plans")).query(&query).query(&[("base", base)]);
-        Ok(self.call(request.body(unit.compressed.clone()), self.patience).await?.1)
+        Ok(self.call(request.body(unit.compressed.clone()), self.timeout).await?.1)
     }
 
     pub async fn expect(&self, pull: u32, stacks: &[String]) -> anyhow::Result<()> {
         let request = self.http.post(self.route(&format!("pulls/{pull}/expected")));
-        self.call::<IgnoredAny>(request.json(&json!({ "commit": self.commit, "stacks": stacks })), self.patience)
+        self.call::<IgnoredAny>(request.json(&json!({ "commit": self.commit, "stacks": stacks })), self.timeout)
             .await
             .map(drop)
     }
@@ -96,7 +96,7 @@ impl Client {
     pub async fn check(&self, unit: &Unit, wait: Duration) -> anyhow::Result<Report> {
         let query = [("stack", &*unit.stack), ("commit", &self.commit), ("wait", &wait.as_secs().to_string())];
         let request = self.http.post(self.route("checks")).query(&query).body(unit.compressed.clone());
-        let (status, report): (_, Report) = self.call(request, self.patience + wait).await?;
+        let (status, report): (_, Report) = self.call(request, self.timeout + wait).await?;
         ensure!(
             (status == StatusCode::OK) == report.goes_ahead(),
             "The answer's status, {status}, contradicts its verdict."
@@ -107,20 +107,20 @@ impl Client {
     pub async fn report_outcome(&self, check: Uuid, status: Outcome) -> anyhow::Result<()> {
         let request =
             self.http.post(format!("{}/v1/checks/{check}/outcome", self.url)).json(&json!({ "status": status }));
-        self.call::<IgnoredAny>(request, self.patience.min(OUTCOME_PATIENCE)).await.map(drop)
+        self.call::<IgnoredAny>(request, self.timeout.min(OUTCOME_TIMEOUT)).await.map(drop)
     }
 
     pub async fn approved(&self, stack: &str) -> anyhow::Result<ApprovedValues> {
         let request = self.http.get(self.route("approved")).query(&[("stack", stack), ("commit", &self.commit)]);
-        Ok(self.call(request, self.patience).await?.1)
+        Ok(self.call(request, self.timeout).await?.1)
     }
 
     async fn call<T: DeserializeOwned>(
         &self,
         request: RequestBuilder,
-        patience: Duration,
+        timeout: Duration,
     ) -> anyhow::Result<(StatusCode, T)> {
-        let (deadline, mut backoff) = (Instant::now() + patience, Duration::from_millis(500));
+        let (deadline, mut backoff) = (Instant::now() + timeout, Duration::from_millis(500));
         loop {
             let mut request = request.try_clone().context("the request can't be repeated")?;
             request = request.timeout(deadline.duration_since(Instant::now()).clamp(LEAST_ATTEMPT, LONGEST_ATTEMPT));
@@ -138,7 +138,7 @@ impl Client {
             };
             let left = deadline.duration_since(Instant::now());
             if left.is_zero() {
-                return Err(error.context(format!("No answer from {} within {} s", self.url, patience.as_secs())));
+                return Err(error.context(format!("No answer from {} within {} s", self.url, timeout.as_secs())));
             }
             let pause = advised.unwrap_or(backoff).min(MAX_PAUSE).min(left);
             eprintln!("planparity: {} Trying again in {:.1} s.", printable(&format!("{error:#}")), pause.as_secs_f32());

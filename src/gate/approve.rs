@@ -47,7 +47,7 @@ impl Gate {
         }
         let (check, repository) = self.check_row(caller, Scope::Read, id).await?;
         let not_denied =
-            || Code::NotApprovable.because(format!("This check is {}, which can't be approved.", check.story()));
+            || Code::NotApprovable.because(format!("This check is {}, which can't be approved.", check.status_text()));
         let quorum = check.quorum.as_ref().ok_or_else(not_denied)?;
         self.plan(id).await?;
         let (approval, alone) = match (caller, self.remote(&repository)) {
@@ -128,7 +128,7 @@ impl Gate {
         }
         if check.outcome.is_some() || !check.allowed && check.enforced {
             return Err(Code::OutcomeConflict
-                .because(format!("This check is {}. Ask for a new check before each apply.", check.story())));
+                .because(format!("This check is {}. Ask for a new check before each apply.", check.status_text())));
         }
         let pulls = checks::save_outcome(&mut tx, &check, outcome).await?;
         audit::record(&mut tx, &caller.name(), &format!("check.{outcome}"), &check, "").await?;

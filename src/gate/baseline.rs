@@ -2,7 +2,7 @@
 
 use crate::parity::Standing;
 use crate::policy::{Author, Policy};
-use crate::store::facts::{Candidate, Facts, Unreviewed};
+use crate::store::facts::{Candidate, StackHistory, Unreviewed};
 
 #[derive(Default)]
 pub struct Baseline<'a> {
@@ -24,7 +24,7 @@ pub struct Member<'a> {
 }
 
 impl<'a> Baseline<'a> {
-    pub fn new(facts: &'a Facts, commit: &str, policy: &Policy) -> Self {
+    pub fn new(facts: &'a StackHistory, commit: &str, policy: &Policy) -> Self {
         let counts = |plan: &Candidate| plan.empty || plan.approved && policy.expiry(plan.uploaded_at).is_none();
         // A plan that was made on top of another's merge already holds whatever is left of that one.
         let bases = facts.candidates.iter().filter(|plan| counts(plan));

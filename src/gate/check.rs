@@ -7,14 +7,14 @@ use uuid::Uuid;
 
 use super::Gate;
 use super::baseline::Baseline;
-use super::situation::{Place, Question};
+use super::situation::{Placement, Question};
 use super::verdict::Case;
 use crate::error::{Code, Error, Result};
 use crate::plan::{Exports, Reading, stored};
 use crate::policy::{Mode, Policy};
 use crate::report::Report;
 use crate::store::commits::Branch;
-use crate::store::facts::Facts;
+use crate::store::facts::StackHistory;
 use crate::store::plans;
 use crate::store::signals::Signal;
 
@@ -57,13 +57,13 @@ impl Gate {
 
     async fn attempt(&self, question: &Question<'_>, reading: &Reading) -> Result<Report> {
         let Question { repository, stack, commit, .. } = *question;
-        let _turn = self.turn(repository.id, &format!("stack {stack}")).await;
+        let _turn = self.lock(repository.id, &format!("stack {stack}")).await;
         loop {
             let needs_no_plan = reading.plan.errored || reading.plan.effects.is_empty();
-            let (place, facts) = match self.situation(question).await {
+            let (place, facts) = match self.locate(question).await {
                 Err(error) if needs_no_plan && matches!(error.code, Code::NotKnownYet | Code::GithubUnavailable) => (
-                    Place::Elsewhere("is not known yet"),
-                    Facts { candidates: Vec::new(), ..self.facts(question, commit).await? },
+                    Placement::Elsewhere("is not known yet"),
+                    StackHistory { candidates: Vec::new(), ..self.facts(question, commit).await? },
                 ),
                 known => known?,
             };
@@ -77,7 +77,7 @@ impl Gate {
     }
 
     /// The policy from before the commit was merged, and the sentence that denies if it is invalid.
-    fn policy_of_check(&self, question: &Question, facts: &Facts) -> (Policy, Option<String>) {
+    fn policy_of_check(&self, question: &Question, facts: &StackHistory) -> (Policy, Option<String>) {
         let (repository, read) =
             (question.repository, |text: &str| self.policy(question.repository, question.stack, text));
         let (mut policy, problem) = read(facts.policy.as_ref().unwrap_or(&repository.policy));
@@ -93,14 +93,16 @@ impl Gate {
 
     /// The exported values of the newest approved plan that was merged up to a commit, and its id.
     pub async fn approved_values(&self, question: &Question<'_>) -> Result<(Uuid, Exports)> {
-        let (place, facts) = self.situation(question).await?;
+        let (place, facts) = self.locate(question).await?;
         let db = &mut *self.store.db().await?;
         let unmerged =
             facts.candidates.iter().rev().find(|plan| plan.merge_commit.is_none() && (plan.approved || plan.empty));
         let branch = Branch { repository: question.repository.id, name: &question.branch };
         let id = match (unmerged, facts.position) {
             (Some(plan), _) => Some(plan.id),
-            (None, _) if place == Place::Unlinked => plans::approved_for(db, facts.stack_id, question.commit).await?,
+            (None, _) if place == Placement::Unlinked => {
+                plans::approved_for(db, facts.stack_id, question.commit).await?
+            }
             (None, Some(position)) => plans::newest_approved(db, branch, facts.stack_id, position).await?,
             (None, None) => None,
         };
@@ -109,7 +111,7 @@ impl Gate {
                 .because("No approved plan of this stack is merged up to this commit. Check `stack` and `commit`.")
         };
         let id = id.ok_or_else(none)?;
-        let bytes = self.vault.open(&super::place(id, "exports"), &plans::exports(db, id).await?)?;
+        let bytes = self.vault.open(&super::binding(id, "exports"), &plans::exports(db, id).await?)?;
         Ok((id, stored::decode(&bytes).map_err(Error::internal)?))
     }
 }

@@ -8,12 +8,12 @@ mod check;
 mod history;
 mod lookup;
 mod origins;
+pub mod overview;
 mod pulls;
 mod record;
 mod repositories;
 mod reviews;
 mod situation;
-pub mod story;
 mod upload;
 mod verdict;
 
@@ -35,7 +35,7 @@ use crate::store::signals::{self, Signal};
 use crate::store::{self, Store};
 use crate::vault::Vault;
 
-const APP_PLACE: &[u8] = b"github app";
+const APP_BINDING: &[u8] = b"github app";
 
 pub struct Options {
     /// Without a final slash.
@@ -62,7 +62,7 @@ pub struct Gate {
     /// By lower-case name, for a second.
     repositories: Cache<String, Arc<Repository>>,
     /// Keeps this replica's requests from repeating each other's work. Postgres keeps them correct.
-    turns: Cache<(i64, String), Arc<Mutex<()>>>,
+    locks: Cache<(i64, String), Arc<Mutex<()>>>,
     /// Warming is only a head start, and its memory belongs to no request, so there is one at a time.
     warming: Mutex<()>,
 }
@@ -80,7 +80,7 @@ impl Gate {
             policies: Cache::new(200),
             repositories: Cache::builder().max_capacity(10_000).time_to_live(Duration::from_secs(1)).build(),
             warming: Mutex::default(),
-            turns: Cache::builder().time_to_idle(Duration::from_secs(300)).build(),
+            locks: Cache::builder().time_to_idle(Duration::from_secs(300)).build(),
         }
     }
 
@@ -93,7 +93,8 @@ impl Gate {
         if self.app().is_none()
             && let Some(sealed) = store::credentials::app(&mut *self.store.db().await?).await?
         {
-            let credentials = serde_json::from_slice(&self.vault.open(APP_PLACE, &sealed)?).map_err(Error::internal)?;
+            let credentials =
+                serde_json::from_slice(&self.vault.open(APP_BINDING, &sealed)?).map_err(Error::internal)?;
             let app = App::new(credentials, &self.options.hosts).map_err(Error::internal)?;
             *self.app.write().expect("nothing panics under this lock") = Some(Arc::new(app));
         }
@@ -101,7 +102,7 @@ impl Gate {
     }
 
     pub async fn save_app(&self, credentials: &Credentials) -> Result<()> {
-        let sealed = self.vault.seal(APP_PLACE, &serde_json::to_vec(credentials).map_err(Error::internal)?);
+        let sealed = self.vault.seal(APP_BINDING, &serde_json::to_vec(credentials).map_err(Error::internal)?);
         let mut tx = self.store.begin().await?;
         if !store::credentials::save_app(&mut tx, &sealed).await? {
             return Err(Code::InvalidRequest.because("An App is set up already. Delete the new one on GitHub."));
@@ -130,7 +131,7 @@ impl Gate {
         if let Some((plan, _)) = self.plans.get(&id) {
             return Ok(plan);
         }
-        let _turn = self.turn(0, &format!("plan {id}")).await;
+        let _turn = self.lock(0, &format!("plan {id}")).await;
         if let Some((plan, _)) = self.plans.get(&id) {
             return Ok(plan);
         }
@@ -167,7 +168,7 @@ impl Gate {
     pub async fn report(&self, check: Uuid) -> Result<Report> {
         let sealed = store::checks::report(&mut *self.store.db().await?, check).await?;
         let report =
-            serde_json::from_slice(&self.vault.open(&place(check, "report"), &sealed)?).map_err(Error::internal)?;
+            serde_json::from_slice(&self.vault.open(&binding(check, "report"), &sealed)?).map_err(Error::internal)?;
         Ok(self.addressed(report, check))
     }
 
@@ -194,8 +195,8 @@ impl Gate {
         policy.deploy_branch.unwrap_or_else(|| repository.default_branch.clone())
     }
 
-    async fn turn(&self, repository: i64, topic: &str) -> tokio::sync::OwnedMutexGuard<()> {
-        self.turns.get_with((repository, topic.to_owned()), Arc::default).lock_owned().await
+    async fn lock(&self, repository: i64, topic: &str) -> tokio::sync::OwnedMutexGuard<()> {
+        self.locks.get_with((repository, topic.to_owned()), Arc::default).lock_owned().await
     }
 
     /// The jobs that bring these pull requests up to date on GitHub.
@@ -232,7 +233,7 @@ pub fn installed(repository: &Repository) -> Option<Installed> {
 }
 
 /// Names a sealed value that is not a row's main one.
-fn place(id: Uuid, column: &str) -> Vec<u8> {
+fn binding(id: Uuid, column: &str) -> Vec<u8> {
     [id.as_bytes(), column.as_bytes()].concat()
 }
 

@@ -13,7 +13,7 @@ use crate::store::commits::Commit;
 use crate::store::signals::{self, Signal};
 
 /// How long to wait before asking again. The waits grow so that five retries outlast the delay.
-pub fn patience(pushed_at: OffsetDateTime, direct_push_delay: Duration) -> Duration {
+pub fn retry_delay(pushed_at: OffsetDateTime, direct_push_delay: Duration) -> Duration {
     let age = Duration::try_from(OffsetDateTime::now_utc() - pushed_at).unwrap_or_default();
     (age * 2).max(Duration::from_secs(3)).min(direct_push_delay.saturating_sub(age) + Duration::from_secs(1))
 }
@@ -26,13 +26,13 @@ impl History<'_> {
     /// Finds the origins of the commits in a range of positions, and freezes their pull requests.
     /// Returns when the youngest commit that is still unknown was pushed.
     pub(super) async fn resolve(self, after: i64, through: i64) -> Result<Option<OffsetDateTime>> {
-        let mut pulls = self.tie(self.unresolved(after, through).await?).await?;
+        let mut pulls = self.attribute(self.unresolved(after, through).await?).await?;
         pulls.extend(self.unresolved(after, through).await?.iter().filter_map(|commit| commit.pull));
         for pull in pulls.into_iter().collect::<BTreeSet<_>>() {
             match self.gate.refresh_pull(self.repository, self.remote, pull).await {
                 Err(error) if error.code == Code::NotFound => {
                     self.remote.verify_name().await?;
-                    let orphans = self.branch.untie(&mut *self.gate.store.db().await?, pull).await?;
+                    let orphans = self.branch.forget_pull(&mut *self.gate.store.db().await?, pull).await?;
                     for commit in orphans {
                         self.mark_direct(&commit).await?;
                     }
@@ -47,11 +47,11 @@ impl History<'_> {
     /// Does ahead of time what checks of recent commits will need. Returns when to try again.
     pub async fn prepare(self) -> Result<Option<Duration>> {
         const RECENT: i64 = 100;
-        let _turn = self.gate.turn(self.repository.id, "(history)").await;
+        let _turn = self.gate.lock(self.repository.id, "(history)").await;
         self.sync().await?;
         let Some(tip) = self.tip().await? else { return Ok(None) };
         let waiting = self.resolve(tip.position - RECENT, tip.position).await?;
-        Ok(waiting.map(|pushed_at| patience(pushed_at, self.gate.options.direct_push_delay)))
+        Ok(waiting.map(|pushed_at| retry_delay(pushed_at, self.gate.options.direct_push_delay)))
     }
 
     fn is_merged_here(self, pull: &Pull) -> bool {
@@ -60,7 +60,7 @@ impl History<'_> {
     }
 
     /// Returns the pull requests that it found. One commit may close several, if one contains another.
-    async fn tie(self, commits: Vec<Commit>) -> Result<Vec<i64>> {
+    async fn attribute(self, commits: Vec<Commit>) -> Result<Vec<i64>> {
         let (mut recent, mut found) = (None, Vec::new());
         for commit in commits.into_iter().filter(|commit| commit.pull.is_none()) {
             let is_its_merge = |pull: &&Pull| pull.merge_commit() == Some(&commit.sha) && self.is_merged_here(pull);
@@ -73,7 +73,7 @@ impl History<'_> {
             let merges: Vec<_> = pulls.iter().chain(recent.iter().flatten()).filter(is_its_merge).collect();
             found.extend(merges.iter().map(|pull| pull.number));
             if let Some(pull) = merges.first().copied().or(pulls.iter().min_by_key(|pull| pull.merged_at)) {
-                self.branch.tie(&mut *self.gate.store.db().await?, &commit.sha, pull.number).await?;
+                self.branch.attribute(&mut *self.gate.store.db().await?, &commit.sha, pull.number).await?;
             } else if OffsetDateTime::now_utc() - commit.pushed_at >= self.gate.options.direct_push_delay {
                 self.mark_direct(&commit).await?;
             }
@@ -117,7 +117,7 @@ impl History<'_> {
         let base = self.anchor(&pull.base.sha).await?;
         self.sync().await?;
         if let Some(sha) = pull.merge_commit() {
-            self.branch.tie(&mut *self.gate.store.db().await?, sha, pull.number).await?;
+            self.branch.attribute(&mut *self.gate.store.db().await?, sha, pull.number).await?;
         }
         match pull.merge_commit() {
             _ if self.branch.name != self.repository.default_branch => {
@@ -134,7 +134,7 @@ impl History<'_> {
     /// A rebase lands several commits, and the first may loosen the policy for the rest. `None` if
     /// the pull request left no commit on this line, as after a force-push.
     async fn first_commit_of(self, pull: &Pull, base: i64) -> Result<Option<Commit>> {
-        self.tie(self.unresolved(base, i64::MAX).await?).await?;
+        self.attribute(self.unresolved(base, i64::MAX).await?).await?;
         let first = self.branch.first_of_pull(&mut *self.gate.store.db().await?, pull.number).await?;
         let not_yet = || Code::NotKnownYet.because("GitHub has not tied the merge to its commits yet.");
         let Some(mut first) = first else {

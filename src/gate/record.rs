@@ -2,9 +2,9 @@
 
 use uuid::Uuid;
 
-use super::situation::{Place, Question};
+use super::situation::{Placement, Question};
 use super::verdict::{Case, Decision};
-use super::{compute, place};
+use super::{binding, compute};
 use crate::error::{Error, Result};
 use crate::parity::Verdict;
 use crate::policy::Mode;
@@ -41,7 +41,7 @@ impl Case<'_> {
             .map(|member| member.candidate)
             .chain(unapproved().filter(|_| covers_unapproved))
             .collect();
-        if advances && self.place == Place::OnBranch {
+        if advances && self.place == Placement::OnBranch {
             spends.extend(
                 baseline.idle.iter().copied().chain(unapproved().filter(|_| report.allowed)).map(|plan| plan.id),
             );
@@ -52,7 +52,7 @@ impl Case<'_> {
         let destroys = self.reading.plan.effects.iter().any(|effect| effect.destroys_resource());
         let mut quorum = digest.map(|_| self.policy.quorum(&authors, destroys));
         // Off the branch nothing says who wrote the code, so an ordinary approver might be its author.
-        if let (Some(quorum), Place::Elsewhere(_)) = (&mut quorum, self.place) {
+        if let (Some(quorum), Placement::Elsewhere(_)) = (&mut quorum, self.place) {
             quorum.approvers = vec![ADMIN.to_owned()];
         }
         let id = Uuid::now_v7();
@@ -67,7 +67,7 @@ impl Case<'_> {
             verdict: report.verdict,
             allowed: report.allowed,
             enforced: report.enforced,
-            report: compute(json.len() > 100_000, || gate.vault.seal(&place(id, "report"), &json)),
+            report: compute(json.len() > 100_000, || gate.vault.seal(&binding(id, "report"), &json)),
             asked_by: self.question.caller.name(),
             digest,
             quorum,
@@ -75,8 +75,8 @@ impl Case<'_> {
             plans: shown.iter().map(|plan| plan.id).collect(),
             allows_plans: applies,
             spends,
-            advances: advances && self.place != Place::BeforeMerge,
-            settles: advances && self.place == Place::OnBranch,
+            advances: advances && self.place != Placement::BeforeMerge,
+            settles: advances && self.place == Placement::OnBranch,
             jobs: jobs.clone(),
         };
         if !self.insert(check, &report, denied_plan).await? {

@@ -37,7 +37,7 @@ impl Gate {
         let Some(app) = &app else {
             return Ok(Arc::new(repositories::named(&mut *self.store.db().await?, name).await?));
         };
-        let _turn = self.turn(0, &name.to_lowercase()).await;
+        let _turn = self.lock(0, &name.to_lowercase()).await;
         if let Some(known) = self.known_repository(name).await?.filter(fits) {
             return Ok(known);
         }

@@ -5,13 +5,13 @@ use time::OffsetDateTime;
 use super::Gate;
 use super::access::{Caller, bind_branch_run, bind_pull_run, forbidden};
 use super::history::History;
-use super::origins::patience;
+use super::origins::retry_delay;
 use super::pulls::{by_stack, current_plan};
 use super::upload::require_full_sha;
 use crate::error::{Code, Error, Result};
 use crate::github::model::Pull;
 use crate::policy::Author;
-use crate::store::facts::{ByCommit, Candidate, Facts, OnBranch};
+use crate::store::facts::{ByCommit, Candidate, OnBranch, StackHistory};
 use crate::store::plans;
 use crate::store::pulls::PullKey;
 use crate::store::repositories::{self, Repository};
@@ -28,7 +28,7 @@ pub struct Question<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum Placement {
     /// There is no App, and so no history.
     Unlinked,
     OnBranch,
@@ -64,7 +64,7 @@ impl Gate {
     }
 
     /// What is known without asking GitHub, taking `sha` as the commit on the branch.
-    pub(super) async fn facts(&self, question: &Question<'_>, sha: &str) -> Result<Facts> {
+    pub(super) async fn facts(&self, question: &Question<'_>, sha: &str) -> Result<StackHistory> {
         let (store, repository) = (&self.store, question.repository.id);
         for _ in 0..2 {
             let (stack, commit) = (question.stack.to_owned(), question.commit.to_owned());
@@ -84,12 +84,12 @@ impl Gate {
     }
 
     /// Asks GitHub only for what is not known yet. Fails with a 503 until it is.
-    pub(super) async fn situation(&self, question: &Question<'_>) -> Result<(Place, Facts)> {
+    pub(super) async fn locate(&self, question: &Question<'_>) -> Result<(Placement, StackHistory)> {
         let mut facts = self.facts(question, question.commit).await?;
-        let Some(remote) = self.remote(question.repository)? else { return Ok((Place::Unlinked, facts)) };
+        let Some(remote) = self.remote(question.repository)? else { return Ok((Placement::Unlinked, facts)) };
         let history = self.history(question.repository, &remote, &question.branch);
         if facts.position.is_none() || facts.removed.is_some() {
-            let turn = self.turn(question.repository.id, "(anchor)").await;
+            let turn = self.lock(question.repository.id, "(anchor)").await;
             // What looked like a force-push may have been a stale answer from GitHub.
             if let Some(removed) = &facts.removed {
                 history.anchor(removed).await?;
@@ -105,7 +105,7 @@ impl Gate {
         if question.unmerged_only {
             return Err(forbidden("This commit is merged already, so only a run on the deploy branch may check it."));
         }
-        Ok((Place::OnBranch, self.resolved(question, history, question.commit, facts).await?))
+        Ok((Placement::OnBranch, self.resolved(question, history, question.commit, facts).await?))
     }
 
     async fn resolved(
@@ -113,12 +113,12 @@ impl Gate {
         question: &Question<'_>,
         history: History<'_>,
         sha: &str,
-        mut facts: Facts,
-    ) -> Result<Facts> {
+        mut facts: StackHistory,
+    ) -> Result<StackHistory> {
         // Freezing a pull request can reveal an older base, and with it more commits to resolve.
         for _ in 0..3 {
             let (Some(_), Some(floor), Some(position)) = (facts.unresolved, facts.floor, facts.position) else { break };
-            let turn = self.turn(question.repository.id, "(history)").await;
+            let turn = self.lock(question.repository.id, "(history)").await;
             let waiting = Box::pin(history.resolve(floor, position)).await?;
             drop(turn);
             facts = self.facts(question, sha).await?;
@@ -132,7 +132,7 @@ impl Gate {
                 let error = Code::NotKnownYet
                     .because("GitHub has not yet tied each new commit to its pull request. Try again.");
                 Err(pushed_at
-                    .map_or(error.clone(), |at| error.retry_after(patience(at, self.options.direct_push_delay))))
+                    .map_or(error.clone(), |at| error.retry_after(retry_delay(at, self.options.direct_push_delay))))
             }
         }
     }
@@ -154,17 +154,22 @@ impl Gate {
         Ok(is_branch_run || history.remote.recent_pulls().await?.iter().any(is_its_merge))
     }
 
-    async fn off_branch(&self, question: &Question<'_>, history: History<'_>, facts: Facts) -> Result<(Place, Facts)> {
+    async fn off_branch(
+        &self,
+        question: &Question<'_>,
+        history: History<'_>,
+        facts: StackHistory,
+    ) -> Result<(Placement, StackHistory)> {
         let Question { repository, stack, commit, .. } = *question;
         if self.branch_lags(question, history).await? {
             return Err(Code::NotKnownYet.because("GitHub doesn't show this commit on its branch yet. Try again."));
         }
         let tip =
             history.tip().await?.filter(|_| self.policy(repository, stack, &repository.policy).0.apply_before_merge);
-        let Some(tip) = tip else { return Ok((Place::Elsewhere("is not on the stack's deploy branch"), facts)) };
+        let Some(tip) = tip else { return Ok((Placement::Elsewhere("is not on the stack's deploy branch"), facts)) };
         let ahead = history.remote.compare(&tip.sha, commit).await?.filter(|it| it.merge_base_commit.sha == tip.sha);
         let Some(ahead) = ahead else {
-            return Ok((Place::Elsewhere("doesn't contain the tip of the deploy branch"), facts));
+            return Ok((Placement::Elsewhere("doesn't contain the tip of the deploy branch"), facts));
         };
 
         // A queue commit holds every pull request ahead of it in the queue.
@@ -180,7 +185,10 @@ impl Gate {
         };
         pulls.dedup();
         if pulls.is_empty() {
-            return Ok((Place::Elsewhere("is neither in the merge queue nor the head of an open pull request"), facts));
+            return Ok((
+                Placement::Elsewhere("is neither in the merge queue nor the head of an open pull request"),
+                facts,
+            ));
         }
         let mut unmerged = Vec::new();
         for number in &pulls {
@@ -220,6 +228,6 @@ impl Gate {
                 policy_before: None,
             });
         }
-        Ok((Place::BeforeMerge, Facts { policy: None, superseded: false, ..facts }))
+        Ok((Placement::BeforeMerge, StackHistory { policy: None, superseded: false, ..facts }))
     }
 }

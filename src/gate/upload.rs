@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::access::{Caller, bind_pull_run, forbidden};
 use super::approve::approval;
 use super::pulls::Seen;
-use super::{Gate, compute, place};
+use super::{Gate, binding, compute};
 use crate::error::{Code, Error, Result};
 use crate::parity::blind_spots;
 use crate::plan::{Reading, stored};
@@ -74,7 +74,7 @@ impl Gate {
         let base_branch = seen.as_ref().map(|seen| seen.pull.base.branch.as_str());
         let anchor = match (self.remote(repository)?, base, base_branch) {
             (Some(remote), Some(base), Some(branch)) if branch == self.deploy_branch(repository, stack) => {
-                let _turn = self.turn(repository.id, "(anchor)").await;
+                let _turn = self.lock(repository.id, "(anchor)").await;
                 self.history(repository, &remote, branch).anchor(base).await?
             }
             _ => None,
@@ -103,7 +103,7 @@ impl Gate {
         if let Some(first) = plans::latest(&mut tx, key, stack_id).await?.filter(is_retry) {
             return Ok(first);
         }
-        let (uploaded_by, exports) = (&target.caller.name(), &self.vault.seal(&place(id, "exports"), &exports));
+        let (uploaded_by, exports) = (&target.caller.name(), &self.vault.seal(&binding(id, "exports"), &exports));
         let new = NewPlan {
             id,
             pull: key,

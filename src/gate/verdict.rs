@@ -6,7 +6,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::baseline::Baseline;
-use super::situation::{Place, Question};
+use super::situation::{Placement, Question};
 use super::{Gate, compute};
 use crate::error::Result;
 use crate::github::webhook::COMMAND;
@@ -14,7 +14,7 @@ use crate::parity::{self, Approved, Comparison, DifferenceKind, Standing, Verdic
 use crate::plan::{Plan, Reading, stored};
 use crate::policy::Policy;
 use crate::report::Report;
-use crate::store::facts::Facts;
+use crate::store::facts::StackHistory;
 use crate::store::plans;
 
 /// Stands for the check's id in a stored report, so that a retry's report reads the same.
@@ -42,8 +42,8 @@ pub struct Case<'a> {
     pub gate: &'a Gate,
     pub question: &'a Question<'a>,
     pub reading: &'a Reading,
-    pub place: Place,
-    pub facts: &'a Facts,
+    pub place: Placement,
+    pub facts: &'a StackHistory,
     pub policy: &'a Policy,
     pub baseline: Baseline<'a>,
 }
@@ -131,7 +131,7 @@ impl Case<'_> {
             .iter()
             .any(|it| matches!(it.kind, DifferenceKind::Missing | DifferenceKind::Conflict));
         let Some(oldest) =
-            members().map(|plan| plan.uploaded_at).min().filter(|_| may_help && self.place != Place::Unlinked)
+            members().map(|plan| plan.uploaded_at).min().filter(|_| may_help && self.place != Placement::Unlinked)
         else {
             return Ok(Vec::new());
         };
@@ -170,7 +170,7 @@ impl Case<'_> {
                 )
                 .await?;
                 let mut message = match self.place {
-                    Place::Elsewhere(why) => format!("This commit {why} ({}).", self.question.branch),
+                    Placement::Elsewhere(why) => format!("This commit {why} ({}).", self.question.branch),
                     _ => format!("The stack {stack} has no approved plan that is still to be applied at this commit."),
                 };
                 if !others.is_empty() {
@@ -202,7 +202,7 @@ impl Case<'_> {
 
     fn remedy(&self) -> String {
         let how = match (self.place, self.pull()) {
-            (Place::Unlinked | Place::Elsewhere(_), _) => {
+            (Placement::Unlinked | Placement::Elsewhere(_), _) => {
                 format!("an admin approves it with POST /v1/checks/{ID_PLACEHOLDER}/approvals")
             }
             (_, Some(pull)) => {

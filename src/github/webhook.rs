@@ -18,11 +18,11 @@ pub fn is_signed(secret: &str, header: &str, body: &[u8]) -> bool {
     mac.chain_update(body).verify_slice(&signature).is_ok()
 }
 
-/// Deliveries come late, twice, out of order or never, so none is believed. Each is only a cue to
+/// Deliveries come late, twice, out of order or never, so none is believed. Each only makes the service
 /// read GitHub again, but for the commit of a review, which only its first delivery has for sure.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Cue {
+pub struct Payload {
     action: Option<String>,
     installation: Option<Id>,
     repository: Option<Id>,
@@ -74,14 +74,16 @@ struct CheckRun {
 /// Starts the App's comment.
 pub const MARKER: &str = "<!-- planparity";
 
-impl Cue {
+impl Payload {
     /// Takes JSON, or a form with the JSON in `payload`.
     pub fn decode(body: &[u8]) -> Option<Self> {
         let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
-        let cue: Self = serde_json::from_slice(form.as_ref().map_or(body, |(_, json)| json.as_bytes())).ok()?;
-        let texts = [&cue.action, &cue.git_ref].into_iter().chain(cue.review.as_ref().map(|review| &review.commit_id));
+        let payload: Self = serde_json::from_slice(form.as_ref().map_or(body, |(_, json)| json.as_bytes())).ok()?;
+        let texts = [&payload.action, &payload.git_ref]
+            .into_iter()
+            .chain(payload.review.as_ref().map(|review| &review.commit_id));
         let storable = texts.flatten().all(|text| !text.contains('\0') && text.len() < 1024);
-        storable.then_some(cue)
+        storable.then_some(payload)
     }
 
     pub fn submitted_review(&self) -> Option<(i64, &str)> {
@@ -145,7 +147,7 @@ mod tests {
         let json = r#"{"action":"new_kind","installation":{"id":1},"repository":{"id":2},"pull_request":{"number":3}}"#;
         let form = serde_urlencoded::to_string([("payload", json)]).unwrap();
         for body in [json, &form] {
-            let jobs = Cue::decode(body.as_bytes()).unwrap().jobs("pull_request");
+            let jobs = Payload::decode(body.as_bytes()).unwrap().jobs("pull_request");
             assert_eq!(jobs, [Job::Pull(Installed { installation: 1, repository: 2 }, 3)]);
         }
     }

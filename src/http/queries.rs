@@ -14,7 +14,7 @@ use super::Shared;
 use super::extract::{CommitId, FullName, Label, Number, Path, PullPath, Query, RepositoryPath};
 use crate::error::{Code, Error, Result};
 use crate::gate::access::{Caller, Scope};
-use crate::gate::story::Story;
+use crate::gate::overview::PullOverview;
 use crate::gate::{Gate, compute};
 use crate::parity::Verdict;
 use crate::report::Report;
@@ -149,16 +149,16 @@ pub async fn repositories(State(service): State<Shared>, caller: Caller) -> Resu
     Ok(Json(Page { items: service.gate.readable(&caller, None).await?, next: None }))
 }
 
-/// Get a pull request's whole story
+/// Get a pull request's stacks, plans, checks and timeline
 #[utoipa::path(get, path = "/v1/repos/{owner}/{repo}/pulls/{number}", tag = "Queries", params(RepositoryPath, PullPath),
-    responses((status = 200, description = "Its stacks, plans, checks and timeline.", body = Story)))]
+    responses((status = 200, description = "Its stacks, plans, checks and timeline.", body = PullOverview)))]
 pub async fn pull(
     State(service): State<Shared>,
     caller: Caller,
     Path(path): Path<RepositoryPath>,
     Path(pull): Path<PullPath>,
-) -> Result<Json<Story>> {
-    service.gate.whole_story(&caller, &path.name(), pull.number.get()).await.map(Json)
+) -> Result<Json<PullOverview>> {
+    service.gate.overview_with_timeline(&caller, &path.name(), pull.number.get()).await.map(Json)
 }
 
 #[derive(Serialize, ToSchema)]

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use super::Shared;
 use crate::error::{Code, Error, Result};
 use crate::gate::compute;
-use crate::github::webhook::{Cue, is_signed};
+use crate::github::webhook::{Payload, is_signed};
 use crate::store::deliveries::{self, Delivery};
 use crate::store::jobs::Batch;
 
@@ -29,11 +29,11 @@ pub async fn receive(State(service): State<Shared>, headers: HeaderMap, body: Bo
     gate.load_app().await?;
     let app = gate.app().ok_or_else(unsigned)?;
     let (body, _share) = service.bodies.webhook(body).await?;
-    let cue = compute(body.len() > 1 << 18, || {
-        is_signed(&app.credentials.webhook_secret, signature, &body).then(|| Cue::decode(&body))
+    let payload = compute(body.len() > 1 << 18, || {
+        is_signed(&app.credentials.webhook_secret, signature, &body).then(|| Payload::decode(&body))
     });
-    let (Some(cue), Some(event), Some(guid)) =
-        (cue.ok_or_else(unsigned)?, header("x-github-event"), header("x-github-delivery"))
+    let (Some(payload), Some(event), Some(guid)) =
+        (payload.ok_or_else(unsigned)?, header("x-github-event"), header("x-github-delivery"))
     else {
         return Err(
             Code::InvalidRequest.because("A delivery needs X-GitHub-Event, X-GitHub-Delivery and a JSON object.")
@@ -41,12 +41,12 @@ pub async fn receive(State(service): State<Shared>, headers: HeaderMap, body: Bo
     };
     // One push or merge sends several deliveries. A command is what a job is waiting for.
     let delay = if event == "issue_comment" { Duration::ZERO } else { gate.options.publish_delay / 4 };
-    let jobs = Batch { jobs: cue.jobs(event), delay };
+    let jobs = Batch { jobs: payload.jobs(event), delay };
     let delivery = Delivery {
         guid: guid.to_owned(),
         event: event.to_owned(),
-        cue: serde_json::value::to_raw_value(&cue).map_err(Error::internal)?,
-        review: cue.submitted_review().map(|(id, commit)| (id, commit.to_owned())),
+        payload: serde_json::value::to_raw_value(&payload).map_err(Error::internal)?,
+        review: payload.submitted_review().map(|(id, commit)| (id, commit.to_owned())),
         jobs: jobs.clone(),
     };
     let mut tx = gate.store.begin().await?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::error::Result;
-use crate::gate::story::{StackState, StackStory, Story};
+use crate::gate::overview::{PullOverview, StackOverview, StackState};
 use crate::gate::{Gate, compute};
 use crate::github::webhook::COMMAND;
 use crate::policy;
@@ -24,19 +24,20 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn of(story: &Story, pull: &Pull) -> Self {
-        let in_state = |state| story.stacks.iter().filter(|stack| stack.state == state).count();
+    pub fn of(overview: &PullOverview, pull: &Pull) -> Self {
+        let in_state = |state| overview.stacks.iter().filter(|stack| stack.state == state).count();
         let (waiting, unapproved) = (in_state(StackState::AwaitingPlan), in_state(StackState::NotApproved));
-        let checks = || story.stacks.iter().filter_map(|stack| stack.check.as_ref());
+        let checks = || overview.stacks.iter().filter_map(|stack| stack.check.as_ref());
         let denied = checks().filter(|check| check.awaits_approval()).count();
-        let conclusion = if story.stacks.iter().all(StackStory::is_ready) { "success" } else { "action_required" };
+        let conclusion =
+            if overview.stacks.iter().all(StackOverview::is_ready) { "success" } else { "action_required" };
         let title = match () {
             () if pull.policy_problem.is_some() => {
                 return Self { conclusion: "failure", title: "The policy file is invalid".to_owned() };
             }
             () if denied > 0 => format!("The apply was denied for {}", count(denied, "stack")),
-            () if story.is_merged() && checks().next().is_some() => "Merged and checked".to_owned(),
-            () if story.is_merged() && waiting + unapproved > 0 => "Merged without approval".to_owned(),
+            () if overview.is_merged() && checks().next().is_some() => "Merged and checked".to_owned(),
+            () if overview.is_merged() && waiting + unapproved > 0 => "Merged without approval".to_owned(),
             () if waiting > 0 => format!("Waiting for the plan of {}", count(waiting, "stack")),
             () if unapproved > 0 => format!("Approval needed for {}", count(unapproved, "stack")),
             () if in_state(StackState::Approved) > 0 => "Approved".to_owned(),
@@ -46,14 +47,14 @@ impl Status {
     }
 }
 
-pub fn page_url(gate: &Gate, story: &Story) -> String {
-    format!("{}/repos/{}/pulls/{}", gate.options.public_url, story.repository, story.number)
+pub fn page_url(gate: &Gate, overview: &PullOverview) -> String {
+    format!("{}/repos/{}/pulls/{}", gate.options.public_url, overview.repository, overview.number)
 }
 
 /// At most [`MAX_BYTES`] long. What needs attention comes first, and what is left out is counted.
-pub async fn render(gate: &Gate, story: &Story, refusal: Option<&str>) -> Result<String> {
-    let Some(pull) = &story.pull else { return Ok(String::new()) };
-    let mut stacks: Vec<_> = story.stacks.iter().collect();
+pub async fn render(gate: &Gate, overview: &PullOverview, refusal: Option<&str>) -> Result<String> {
+    let Some(pull) = &overview.pull else { return Ok(String::new()) };
+    let mut stacks: Vec<_> = overview.stacks.iter().collect();
     stacks.sort_by_key(|it| {
         let destroys = it.plan.as_ref().is_some_and(|plan| plan.summary.destroy > 0);
         (
@@ -63,7 +64,7 @@ pub async fn render(gate: &Gate, story: &Story, refusal: Option<&str>) -> Result
             it.state == StackState::NoChanges,
         )
     });
-    let mut out = format!("## planparity: {}\n\n", Status::of(story, pull).title);
+    let mut out = format!("## planparity: {}\n\n", Status::of(overview, pull).title);
     match &pull.policy_problem {
         Some(problem) => _ = write!(out, "`{}` is invalid: {}\n\n", policy::FILE, code(problem)),
         None if pull.changes_policy => {
@@ -71,8 +72,8 @@ pub async fn render(gate: &Gate, story: &Story, refusal: Option<&str>) -> Result
         }
         None => {}
     }
-    out.push_str(&table(story, &stacks));
-    out.push_str(&advice(story, &stacks, refusal));
+    out.push_str(&table(overview, &stacks));
+    out.push_str(&advice(overview, &stacks, refusal));
 
     let denials: Vec<_> =
         stacks.iter().filter_map(|stack| stack.check.as_ref()).filter(|it| it.awaits_approval()).collect();
@@ -91,28 +92,28 @@ pub async fn render(gate: &Gate, story: &Story, refusal: Option<&str>) -> Result
     }
     for plan in &plans {
         let Some(budget) = share(&out, shown) else { break };
-        out.push_str(&changes(gate, plan, budget, total <= 3 && !story.is_merged()).await?);
+        out.push_str(&changes(gate, plan, budget, total <= 3 && !overview.is_merged()).await?);
         shown += 1;
     }
     if shown < total {
         let _ = write!(out, "The details of {} are left out for size. ", count(total - shown, "more stack"));
     }
-    let _ = write!(out, "[All plans and checks]({})", page_url(gate, story));
+    let _ = write!(out, "[All plans and checks]({})", page_url(gate, overview));
     Ok(out)
 }
 
-fn table(story: &Story, stacks: &[&StackStory]) -> String {
+fn table(overview: &PullOverview, stacks: &[&StackOverview]) -> String {
     if stacks.is_empty() {
         return String::new();
     }
     let checked = stacks.iter().any(|stack| stack.check.is_some());
-    let row = |stack: &&StackStory| {
+    let row = |stack: &&StackOverview| {
         let plan = stack.plan.as_ref().map(|plan| format!("{} (`{}`)", plan.summary, plan.fingerprint));
         let approvals = stack.plan.iter().flat_map(|plan| &plan.approvals).take(10);
         let by: Vec<_> = approvals.map(|it| format!("{} ({})", cell(&it.approver), it.kind)).collect();
         let by = if by.is_empty() { String::new() } else { format!(": {}", by.join(", ")) };
         let apply = if checked {
-            format!(" {} |", stack.check.as_ref().map(CheckRow::story).unwrap_or_default())
+            format!(" {} |", stack.check.as_ref().map(CheckRow::status_text).unwrap_or_default())
         } else {
             String::new()
         };
@@ -120,7 +121,7 @@ fn table(story: &Story, stacks: &[&StackStory]) -> String {
             "| {} | {} | {}{by} |{apply}\n",
             cell(&stack.stack),
             plan.unwrap_or_default(),
-            stack.phrase(story.is_merged())
+            stack.phrase(overview.is_merged())
         )
     };
     let (rows, shown) = fitting(stacks.iter().map(row), MAX_BYTES / 2);
@@ -136,7 +137,7 @@ fn table(story: &Story, stacks: &[&StackStory]) -> String {
 }
 
 /// Why approvals don't count, and what to do.
-fn advice(story: &Story, stacks: &[&StackStory], refusal: Option<&str>) -> String {
+fn advice(overview: &PullOverview, stacks: &[&StackOverview], refusal: Option<&str>) -> String {
     let mut notes: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for stack in stacks.iter().filter(|stack| stack.state == StackState::NotApproved) {
         stack
@@ -150,7 +151,7 @@ fn advice(story: &Story, stacks: &[&StackStory], refusal: Option<&str>) -> Strin
         format!("- {whose}: {}\n", prose(note))
     };
     let mut lines = vec![fitting(notes.into_iter().map(note), MAX_BYTES / 10).0];
-    let any = |state| !story.is_merged() && stacks.iter().any(|stack| stack.state == state);
+    let any = |state| !overview.is_merged() && stacks.iter().any(|stack| stack.state == state);
     if any(StackState::NotApproved) {
         lines.push("**Next:** read the changes below, then approve this pull request. Only a review after this comment's last plan counts.\n".to_owned());
     }

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::comment::{self, Status};
 use crate::error::{Code, Error, Result};
 use crate::gate::Gate;
-use crate::gate::story::Story;
+use crate::gate::overview::PullOverview;
 use crate::github::webhook::MARKER;
 use crate::github::{CHECK_NAME, Remote};
 use crate::store::pulls::{Pull, PullKey};
@@ -28,21 +28,23 @@ pub async fn pull(gate: &Gate, repository: &Repository, remote: &Remote, number:
         other => other?,
     }
     gate.obey_commands(repository, remote, key).await?;
-    let story = gate.story(repository, number).await?;
-    let (Some(pull), Some(app)) = (&story.pull, gate.app()) else { return Ok(()) };
+    let overview = gate.overview(repository, number).await?;
+    let (Some(pull), Some(app)) = (&overview.pull, gate.app()) else { return Ok(()) };
     let publisher = Publisher { gate, remote, key, app: app.credentials.id };
     let refusal = key.commands(&mut *gate.store.db().await?).await?.pop().and_then(|(_, refusal)| refusal);
-    let (status, body) = (Status::of(&story, pull), comment::render(gate, &story, refusal.as_deref()).await?);
+    let (status, body) = (Status::of(&overview, pull), comment::render(gate, &overview, refusal.as_deref()).await?);
 
     // The check run first: a new plan must hold the merge even if the comment can't be written.
     let queued = commits::queued(&mut *gate.store.db().await?, repository.id, number).await?;
-    let announced =
-        !story.stacks.is_empty() || pull.changes_policy || pull.expected_commit.is_some() || !story.plans.is_empty();
+    let announced = !overview.stacks.is_empty()
+        || pull.changes_policy
+        || pull.expected_commit.is_some()
+        || !overview.plans.is_empty();
     for commit in queued.iter().chain(Some(&pull.head).filter(|_| announced)) {
-        publisher.check_run(&story, commit, &status, &body).await?;
+        publisher.check_run(&overview, commit, &status, &body).await?;
     }
-    if !story.stacks.is_empty() || pull.comment_id.is_some() {
-        publisher.comment(&story, pull, &body).await?;
+    if !overview.stacks.is_empty() || pull.comment_id.is_some() {
+        publisher.comment(&overview, pull, &body).await?;
     }
     Ok(())
 }
@@ -52,9 +54,9 @@ fn digest(text: &str) -> String {
 }
 
 impl Publisher<'_> {
-    async fn comment(&self, story: &Story, pull: &Pull, body: &str) -> Result<()> {
+    async fn comment(&self, overview: &PullOverview, pull: &Pull, body: &str) -> Result<()> {
         // With the ids in it, the text changes for each new plan, even for one that is left out.
-        let (plans, number) = (story.current_plans(), self.key.number);
+        let (plans, number) = (overview.current_plans(), self.key.number);
         let body = format!("{MARKER} {} -->\n{body}", digest(&format!("{plans:?}")));
         if pull.comment_digest == Some(digest(&body)) {
             return Ok(());
@@ -82,12 +84,12 @@ impl Publisher<'_> {
         Ok(tx.commit().await?)
     }
 
-    async fn check_run(&self, story: &Story, commit: &str, status: &Status, body: &str) -> Result<()> {
+    async fn check_run(&self, overview: &PullOverview, commit: &str, status: &Status, body: &str) -> Result<()> {
         // Always completed: GitHub doesn't reopen a run, and `neutral` would satisfy a required check.
         let mut run = json!({
             "name": CHECK_NAME,
             "external_id": self.key.number.to_string(),
-            "details_url": comment::page_url(self.gate, story),
+            "details_url": comment::page_url(self.gate, overview),
             "status": "completed",
             "conclusion": status.conclusion,
             "output": { "title": status.title, "summary": body },

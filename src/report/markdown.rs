@@ -4,7 +4,7 @@
 use std::fmt::Write;
 
 use super::values::{clip, printable};
-use super::{Report, count, place};
+use super::{Report, count, location};
 
 /// GitHub refuses a comment or a check summary over 65,535 bytes.
 pub const MAX_BYTES: usize = 60_000;
@@ -65,7 +65,7 @@ impl Report {
         out.push_str(&self.markdown_differences(MAX_BYTES * 2 / 3));
         if !self.tolerated.is_empty() {
             let line = |it: &crate::parity::Tolerated| {
-                format!("{} ({}: {})\n", place(&it.address, &it.path), it.rule, printable(&it.reason))
+                format!("{} ({}: {})\n", location(&it.address, &it.path), it.rule, printable(&it.reason))
             };
             let (lines, shown) = fitting(self.tolerated.iter().map(line), MAX_BYTES / 10);
             let title = count(self.tolerated.len(), "tolerated difference");
@@ -94,7 +94,7 @@ impl Report {
                 lines = format!("{lines}\n{}", difference.detail.join("\n"));
             }
             let cause = difference.cause.as_ref().map(|cause| format!("Likely cause: {}\n", prose(cause)));
-            let heading = format!("{}: {}", code(&difference.place()), difference.kind.phrase());
+            let heading = format!("{}: {}", code(&difference.location()), difference.kind.phrase());
             format!("{heading}\n\n{}{}\n", block("diff", &lines), cause.unwrap_or_default())
         };
         let (mut text, shown) = fitting(self.differences.iter().map(part), budget);

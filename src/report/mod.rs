@@ -104,7 +104,7 @@ impl Report {
 
     /// The blind spots as one sentence.
     pub fn blind_spots_line(&self) -> Option<String> {
-        let named: Vec<_> = self.blind_spots.iter().take(3).map(|spot| place(&spot.address, &spot.path)).collect();
+        let named: Vec<_> = self.blind_spots.iter().take(3).map(|spot| location(&spot.address, &spot.path)).collect();
         let more = match self.blind_spots.len() - named.len() {
             0 => String::new(),
             more => format!(" and {more} more"),
@@ -138,8 +138,8 @@ impl Difference {
         }
     }
 
-    pub fn place(&self) -> String {
-        place(&self.address, &self.path)
+    pub fn location(&self) -> String {
+        location(&self.address, &self.path)
     }
 }
 
@@ -156,7 +156,7 @@ fn side(shown: &Shown) -> String {
 }
 
 /// An address and a path, safe to print.
-pub fn place(address: &str, path: &str) -> String {
+pub fn location(address: &str, path: &str) -> String {
     let separator = if path.is_empty() { "" } else { ": " };
     values::printable(&[address, separator, path].concat()).into_owned()
 }

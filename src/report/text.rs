@@ -3,14 +3,14 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::values::printable;
-use super::{Difference, Report, count, place};
+use super::{Difference, Report, count, location};
 
 const MAX_DIFFERENCES: usize = 50;
 const MAX_TOLERATED: usize = 10;
 
 impl Display for Difference {
     fn fmt(&self, out: &mut Formatter) -> Result {
-        writeln!(out, "{} ({})", self.place(), self.kind.phrase())?;
+        writeln!(out, "{} ({})", self.location(), self.kind.phrase())?;
         writeln!(out, "    approved: {}\n    current:  {}", self.approved_text, self.current_text)?;
         self.detail.iter().try_for_each(|line| writeln!(out, "    | {line}"))?;
         self.cause.iter().try_for_each(|cause| writeln!(out, "    Likely cause: {}", printable(cause)))
@@ -29,7 +29,7 @@ impl Display for Report {
             writeln!(out, "\nTolerated {}:", count(self.tolerated.len(), "difference"))?;
         }
         for it in self.tolerated.iter().take(MAX_TOLERATED) {
-            writeln!(out, "  - {} ({}: {})", place(&it.address, &it.path), it.rule, printable(&it.reason))?;
+            writeln!(out, "  - {} ({}: {})", location(&it.address, &it.path), it.rule, printable(&it.reason))?;
         }
         left_out(out, self.tolerated.len(), MAX_TOLERATED)?;
         if let Some(spots) = self.blind_spots_line() {

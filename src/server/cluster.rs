@@ -12,7 +12,7 @@ use nix::unistd::{Uid, User};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{Connection, PgConnection};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 const STEP: Duration = Duration::from_millis(20);
 
 /// Runs Postgres until standard input closes, which it does however this process ends. Standard
@@ -62,7 +62,7 @@ impl Cluster {
         // In a group of its own, so that Ctrl-C lets the service drain before Postgres stops.
         command.current_dir("/").process_group(0).stdin(Stdio::piped()).stdout(lock(&directory).await?);
         let mut cluster = Self { supervisor: command.stderr(File::create(&log)?).spawn()?, directory, log };
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         while PgConnection::connect_with(&cluster.options()).await.is_err() {
             cluster.ensure_running()?;
             ensure!(Instant::now() < deadline, "Postgres did not get ready; see {}", cluster.log.display());

@@ -11,7 +11,7 @@ use crate::store::audit::{self, About};
 use crate::store::{Store, credentials};
 use crate::vault::{Vault, random, random_token};
 
-const PLACE: &[u8] = b"keyring";
+const BINDING: &[u8] = b"keyring";
 
 /// The given secret or, with a private cluster, the one that was generated into `file`.
 pub fn secret(given: Option<&SecretString>, variable: &str, file: Option<&Path>) -> anyhow::Result<SecretString> {
@@ -51,11 +51,11 @@ pub async fn open_vault(
     let master = wrapper(master, "PLANPARITY_MASTER_KEY")?;
     let previous = previous.map(|key| wrapper(key, "PLANPARITY_PREVIOUS_MASTER_KEY")).transpose()?;
     let mut tx = store.begin().await?;
-    let wrapped = credentials::wrapped_key(&mut tx, &master.seal(PLACE, &random::<32>())).await?;
-    let secret = match (master.try_open(PLACE, &wrapped), previous.and_then(|key| key.try_open(PLACE, &wrapped))) {
+    let wrapped = credentials::wrapped_key(&mut tx, &master.seal(BINDING, &random::<32>())).await?;
+    let secret = match (master.try_open(BINDING, &wrapped), previous.and_then(|key| key.try_open(BINDING, &wrapped))) {
         (Some(secret), _) => secret,
         (None, Some(secret)) => {
-            credentials::rewrap_key(&mut tx, &master.seal(PLACE, &secret)).await?;
+            credentials::rewrap_key(&mut tx, &master.seal(BINDING, &secret)).await?;
             audit::record(&mut tx, "admin", "master_key.rotated", About::default(), "").await?;
             secret
         }

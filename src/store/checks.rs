@@ -63,7 +63,7 @@ impl CheckRow {
     }
 
     /// The verdict and what came of it, in a few words.
-    pub fn story(&self) -> String {
+    pub fn status_text(&self) -> String {
         let verdict = self.verdict;
         match (self.outcome, self.allowed, self.enforced) {
             (None, true, _) => format!("allowed ({verdict})"),

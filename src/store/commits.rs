@@ -90,14 +90,14 @@ impl Branch<'_> {
     }
 
     /// This also corrects a commit that was taken for a direct push because GitHub lagged.
-    pub async fn tie(self, db: &mut Db, sha: &str, pull: i64) -> Result<()> {
+    pub async fn attribute(self, db: &mut Db, sha: &str, pull: i64) -> Result<()> {
         let sql = "UPDATE commits SET pull = $4, direct = false, author = NULL, policy = NULL
                    WHERE repository_id = $1 AND branch = $2 AND sha = $3 AND (pull IS NULL OR pull = $4)";
         query(sql).bind(self.repository).bind(self.name).bind(sha).bind(pull).execute(db).await.map(drop)
     }
 
     /// For a pull request that GitHub has deleted.
-    pub async fn untie(self, db: &mut Db, pull: i64) -> Result<Vec<Commit>> {
+    pub async fn forget_pull(self, db: &mut Db, pull: i64) -> Result<Vec<Commit>> {
         let sql = "UPDATE commits SET pull = NULL WHERE repository_id = $1 AND branch = $2 AND pull = $3 RETURNING *";
         query_as(sql).bind(self.repository).bind(self.name).bind(pull).fetch_all(db).await
     }

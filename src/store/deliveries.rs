@@ -9,7 +9,7 @@ use super::{Db, Result};
 pub struct Delivery {
     pub guid: String,
     pub event: String,
-    pub cue: Box<serde_json::value::RawValue>,
+    pub payload: Box<serde_json::value::RawValue>,
     /// A review that was just submitted, and its commit.
     pub review: Option<(i64, String)>,
     pub jobs: Batch,
@@ -19,7 +19,7 @@ pub struct Delivery {
 pub async fn save(db: &mut Db, delivery: &Delivery) -> Result<()> {
     let insert = query("INSERT INTO deliveries VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
     let inserted =
-        insert.bind(&delivery.guid).bind(&delivery.event).bind(Json(&delivery.cue)).execute(&mut *db).await?;
+        insert.bind(&delivery.guid).bind(&delivery.event).bind(Json(&delivery.payload)).execute(&mut *db).await?;
     if inserted.rows_affected() == 0 {
         return Ok(());
     }

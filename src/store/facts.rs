@@ -11,7 +11,7 @@ use crate::policy::Author;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Facts {
+pub struct StackHistory {
     pub stack_id: i64,
     pub version: i64,
     /// An allowed commit that a force-push removed from the branch.
@@ -137,7 +137,7 @@ const ON_BRANCH: &str = concat!(
          FROM (VALUES ($1::bigint, $2::text, $3::text, $4::text, $5::text)) q (repository, branch, stack, sha, commit)");
 
 impl OnBranch {
-    pub async fn read(&self, db: &mut Db) -> Result<Option<Facts>> {
+    pub async fn read(&self, db: &mut Db) -> Result<Option<StackHistory>> {
         let facts = query_scalar(ON_BRANCH).bind(self.repository).bind(&self.branch).bind(&self.stack);
         facts.bind(&self.sha).bind(&self.commit).fetch_one(db).await.map(unwrapped)
     }
@@ -167,12 +167,12 @@ const BY_COMMIT: &str = concat!(
 );
 
 impl ByCommit {
-    pub async fn read(&self, db: &mut Db) -> Result<Option<Facts>> {
+    pub async fn read(&self, db: &mut Db) -> Result<Option<StackHistory>> {
         let facts = query_scalar(BY_COMMIT).bind(self.repository).bind(&self.stack).bind(&self.commit);
         facts.fetch_one(db).await.map(unwrapped)
     }
 }
 
-fn unwrapped(row: Option<Json<Facts>>) -> Option<Facts> {
+fn unwrapped(row: Option<Json<StackHistory>>) -> Option<StackHistory> {
     row.map(|Json(facts)| facts)
 }

@@ -1,4 +1,4 @@
-//! The job queue. A job is only a cue to read GitHub again, so running one twice does no harm.
+//! The job queue. A job only reads GitHub again, so running one twice does no harm.
 
 use std::time::Duration;
 

@@ -9,7 +9,7 @@ use super::session::{Confirmed, Viewer};
 use super::{Frame, Page, line_class, short, show, when};
 use crate::error::{Code, Error};
 use crate::gate::access::{Caller, Scope};
-use crate::gate::story::Story;
+use crate::gate::overview::PullOverview;
 use crate::http::Shared;
 use crate::http::extract::{Form, Path, PullPath, RepositoryPath};
 use crate::report::Report;
@@ -73,7 +73,7 @@ pub async fn repository(State(service): State<Shared>, viewer: Viewer, Path(path
 #[template(path = "pull.html")]
 struct PullPage {
     frame: Frame,
-    story: Story,
+    overview: PullOverview,
     github_url: String,
 }
 
@@ -83,9 +83,9 @@ pub async fn pull(
     Path(path): Path<RepositoryPath>,
     Path(pull): Path<PullPath>,
 ) -> Page {
-    let story = service.gate.whole_story(&viewer.caller, &path.name(), pull.number.get()).await?;
-    let github_url = service.gate.options.hosts.web_page(&format!("{}/pull/{}", story.repository, story.number));
-    show(&PullPage { frame: viewer.frame(), story, github_url })
+    let overview = service.gate.overview_with_timeline(&viewer.caller, &path.name(), pull.number.get()).await?;
+    let github_url = service.gate.options.hosts.web_page(&format!("{}/pull/{}", overview.repository, overview.number));
+    show(&PullPage { frame: viewer.frame(), overview, github_url })
 }
 
 #[derive(Template)]

@@ -28,7 +28,7 @@ pub enum StackState {
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct StackStory {
+pub struct StackOverview {
     pub stack: String,
     pub state: StackState,
     /// The current plan.
@@ -38,12 +38,12 @@ pub struct StackStory {
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct Story {
+pub struct PullOverview {
     pub repository: String,
     pub number: i64,
     /// Null without a GitHub App.
     pub pull: Option<Pull>,
-    pub stacks: Vec<StackStory>,
+    pub stacks: Vec<StackOverview>,
     /// Every upload, oldest first.
     pub plans: Vec<PlanRow>,
     /// The latest 1,000 checks, oldest first.
@@ -52,7 +52,7 @@ pub struct Story {
     pub timeline: Vec<AuditEntry>,
 }
 
-impl StackStory {
+impl StackOverview {
     pub fn is_ready(&self) -> bool {
         matches!(self.state, StackState::Approved | StackState::NoChanges)
     }
@@ -73,7 +73,7 @@ impl StackStory {
     }
 }
 
-impl Story {
+impl PullOverview {
     pub fn is_merged(&self) -> bool {
         self.pull.as_ref().is_some_and(|pull| pull.merged_at.is_some())
     }
@@ -85,7 +85,7 @@ impl Story {
 
 impl Gate {
     /// Without the timeline.
-    pub async fn story(&self, repository: &Repository, number: i64) -> Result<Story> {
+    pub async fn overview(&self, repository: &Repository, number: i64) -> Result<PullOverview> {
         let (key, db) = (PullKey { repository: repository.id, number }, &mut *self.store.db().await?);
         let (pull, plans, checks) =
             (key.get(db).await?, plans::of_pull(db, key).await?, checks::of_pull(db, key).await?);
@@ -114,19 +114,27 @@ impl Gate {
                 Some(plan) if plan.approved => StackState::Approved,
                 Some(_) => StackState::NotApproved,
             };
-            Some(StackStory { stack: name.to_owned(), state, plan: plan.cloned(), check: check.cloned() })
+            Some(StackOverview { stack: name.to_owned(), state, plan: plan.cloned(), check: check.cloned() })
         };
         let stacks = names.into_iter().filter_map(stack).collect();
-        Ok(Story { repository: repository.name.clone(), number, pull, stacks, plans, checks, timeline: Vec::new() })
+        Ok(PullOverview {
+            repository: repository.name.clone(),
+            number,
+            pull,
+            stacks,
+            plans,
+            checks,
+            timeline: Vec::new(),
+        })
     }
 
-    pub async fn whole_story(&self, caller: &Caller, repository: &str, number: i64) -> Result<Story> {
+    pub async fn overview_with_timeline(&self, caller: &Caller, repository: &str, number: i64) -> Result<PullOverview> {
         let repository =
             self.readable(caller, Some(repository)).await?.pop().ok_or_else(|| Error::not_found("pull request"))?;
-        let story = self.story(&repository, number).await?;
+        let overview = self.overview(&repository, number).await?;
         let filter =
             Filter { repositories: Some(vec![repository.id]), pull: Some(number), limit: 1000, ..Filter::default() };
         let timeline = lists::audit(&mut *self.store.db().await?, &filter).await?.items.into_iter().rev().collect();
-        Ok(Story { timeline, ..story })
+        Ok(PullOverview { timeline, ..overview })
     }
 }
