@@ -2,15 +2,30 @@
 
 use foldhash::HashSet;
 
-use super::context::Side;
+use super::context::{Context, Scene, Side};
 use super::findings::{BlindSpot, visible_path};
-use crate::plan::{Action, Effect, Kind, Plan, Source, without_tokens};
+use super::update::is_phantom;
+use crate::plan::{Action, Concealer, Effect, Kind, Plan, SecretIndex, Source, without_tokens};
 use crate::rules::{Equivalence, Rules, Subject};
-use crate::value::{Path, Step, Value, show_path};
+use crate::value::{DigestKey, Path, Step, Value, show_path};
 
+/// The blind spots of these effects, by the built-in rules.
 pub fn blind_spots<'a>(plan: &'a Plan, effects: impl IntoIterator<Item = &'a Effect>) -> Vec<BlindSpot> {
+    // Any key will do to compare two plain values, or two secrets. A secret never equals a plain value here.
+    let key = DigestKey::new(&[0; 32]);
+    let no_secrets = SecretIndex::default();
+    let concealer = Concealer::new(&key, &no_secrets);
+    let scene = Scene::new(Rules::built_in(), &key, &concealer);
+    let nothing_done = HashSet::default();
+    let context = Context::new(&scene, plan, plan, &nothing_done);
+    let (phantoms, real): (Vec<_>, Vec<_>) =
+        effects.into_iter().partition(|effect| is_phantom(&context, Side { plan, effect }));
+    list(plan, &real, &phantoms)
+}
+
+pub(super) fn list(plan: &Plan, real: &[&Effect], phantoms: &[&Effect]) -> Vec<BlindSpot> {
     let (mut spots, mut providers) = (Vec::new(), HashSet::default());
-    for effect in effects {
+    for effect in real {
         let start = spots.len();
         of_effect(Side { plan, effect }, &mut |path, kind| {
             if spots[start..].last().is_none_or(|last: &BlindSpot| last.path != path) {
@@ -28,6 +43,11 @@ pub fn blind_spots<'a>(plan: &'a Plan, effects: impl IntoIterator<Item = &'a Eff
             }
         }
     }
+    spots.extend(phantoms.iter().map(|phantom| BlindSpot {
+        address: without_tokens(&phantom.address).into(),
+        path: String::new(),
+        kind: "phantom".to_owned(),
+    }));
     spots
 }
 

@@ -56,7 +56,7 @@ pub fn compare(context: &Context, approved: &Effect, current: &Effect) -> Findin
 }
 
 /// A mark of either plan counts for both.
-fn marked_alike<'e>(context: &Context, effect: &'e Effect, other: &Effect, approved: bool) -> Cow<'e, Effect> {
+pub fn marked_alike<'e>(context: &Context, effect: &'e Effect, other: &Effect, approved: bool) -> Cow<'e, Effect> {
     let mut effect = Cow::Borrowed(effect);
     if effect.marks != other.marks {
         let plan = if approved { context.approved } else { context.current };

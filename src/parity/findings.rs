@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::plan::{Marks, is_token, without_tokens};
-use crate::rules::Rule;
+use crate::rules::{Equivalence, Rule};
 use crate::value::{Digest, Path, Secret, Step, Text, Value, show_path};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -108,7 +108,7 @@ impl<'a> From<&'a Rule> for Excuse<'a> {
 pub struct BlindSpot {
     pub address: String,
     pub path: String,
-    /// `unknown`, `write_only`, `provisioner`, `provider` or `removed`.
+    /// `unknown`, `write_only`, `provisioner`, `provider`, `removed`, `phantom` or `local_path`.
     pub kind: String,
 }
 
@@ -116,17 +116,24 @@ pub struct BlindSpot {
 pub(super) struct Findings {
     pub differences: Vec<Difference>,
     pub tolerated: Vec<Tolerated>,
+    /// Those that only two plans together show.
+    pub blind_spots: Vec<BlindSpot>,
 }
 
 impl Findings {
     pub fn tolerate(&mut self, address: &str, path: String, Excuse(rule, reason): Excuse) {
         let address = without_tokens(address).into_owned();
+        // Nothing shows that the hash beside the two paths was taken from these files.
+        if rule == <&str>::from(Equivalence::LocalPath) {
+            self.blind_spots.push(BlindSpot { address: address.clone(), path: path.clone(), kind: rule.to_owned() });
+        }
         self.tolerated.push(Tolerated { address, path, rule: rule.to_owned(), reason: reason.to_owned() });
     }
 
     pub fn add(&mut self, other: Self) {
         self.differences.extend(other.differences);
         self.tolerated.extend(other.tolerated);
+        self.blind_spots.extend(other.blind_spots);
     }
 
     /// Keeps the first finding for each attribute. A difference outranks a tolerance.
@@ -138,6 +145,8 @@ impl Findings {
         };
         self.differences.retain(|it| is_new(&it.address, &it.path, it.address.contains("(sensitive)")));
         self.tolerated.retain(|it| is_new(&it.address, &it.path, false));
+        let mut seen = HashSet::default();
+        self.blind_spots.retain(|it| seen.insert((it.address.clone(), it.path.clone())));
     }
 }
 

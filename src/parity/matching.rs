@@ -55,14 +55,7 @@ pub fn run<'a>(scene: &'a Scene, baseline: &'a [Approved<'a>], current: Current<
         current.plan.effects.iter().partition(|effect| is_phantom(&alone, Side { plan: current.plan, effect }));
     let done = matcher.missing(&phantoms);
     if current.plan.effects.is_empty() {
-        let usage = matcher.usage;
-        return Comparison {
-            verdict: Verdict::NoChanges,
-            differences: vec![],
-            tolerated: vec![],
-            blind_spots: vec![],
-            usage,
-        };
+        return Comparison::without_findings(Verdict::NoChanges, matcher.usage);
     }
     let context = |(approved, scratch): (&Approved<'a>, _)| Context {
         commits: approved.commits,
@@ -81,13 +74,16 @@ pub fn run<'a>(scene: &'a Scene, baseline: &'a [Approved<'a>], current: Current<
     matcher.checks();
     matcher.same_state();
     matcher.findings.once_each();
-    let Matcher { findings: Findings { differences, tolerated }, usage, partial, .. } = matcher;
+    let Matcher { findings: Findings { differences, tolerated, blind_spots: between_plans }, usage, partial, .. } =
+        matcher;
     let verdict = match differences.is_empty() {
         false => Verdict::Mismatch,
         true if partial.contains(&true) => Verdict::Remainder,
         true => Verdict::Match,
     };
-    Comparison { verdict, differences, tolerated, blind_spots: blind_spots(current.plan, real), usage }
+    let mut blind_spots = blind_spots::list(current.plan, &real, &phantoms);
+    blind_spots.extend(between_plans);
+    Comparison { verdict, differences, tolerated, blind_spots, has_phantom: !phantoms.is_empty(), usage }
 }
 
 impl<'a> Matcher<'a, '_> {

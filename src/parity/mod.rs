@@ -11,6 +11,7 @@ mod proof;
 mod providers;
 mod sources;
 mod suggest;
+mod undone;
 mod update;
 mod walk;
 
@@ -20,6 +21,7 @@ pub use blind_spots::blind_spots;
 pub use findings::{BlindSpot, Difference, DifferenceKind, Shown, Tolerated, visible};
 use serde::{Deserialize, Serialize};
 pub use suggest::suggest_rule;
+pub use undone::{Undone, undone};
 
 use crate::plan::{Concealer, Plan, Reading, SecretIndex, State};
 use crate::rules::Rules;
@@ -41,6 +43,7 @@ pub enum Verdict {
     NotApproved,
     Superseded,
     UnreviewedCode,
+    HistoryUnknown,
 }
 
 impl Verdict {
@@ -103,13 +106,21 @@ pub struct Comparison {
     pub differences: Vec<Difference>,
     pub tolerated: Vec<Tolerated>,
     pub blind_spots: Vec<BlindSpot>,
+    /// The current plan has an update that seems to change nothing, and so needs no approval.
+    pub has_phantom: bool,
     /// For each approved plan, in order.
     pub usage: Vec<Usage>,
 }
 
+impl Comparison {
+    fn without_findings(verdict: Verdict, usage: Vec<Usage>) -> Self {
+        Self { verdict, differences: vec![], tolerated: vec![], blind_spots: vec![], has_phantom: false, usage }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
-    /// Some effect of the plan is in the current one.
+    /// Some effect of the plan is in the current one, and is no phantom there.
     pub appears: bool,
     /// Some effect of the plan is missing, and nothing shows that it has happened.
     pub outstanding: bool,
@@ -119,13 +130,7 @@ pub struct Usage {
 pub fn compare(baseline: &[Approved], current: Current, rules: &Rules, key: &DigestKey) -> Comparison {
     if current.plan.errored {
         let usage = vec![Usage { appears: false, outstanding: true }; baseline.len()];
-        return Comparison {
-            verdict: Verdict::Errored,
-            differences: vec![],
-            tolerated: vec![],
-            blind_spots: vec![],
-            usage,
-        };
+        return Comparison::without_findings(Verdict::Errored, usage);
     }
     // What is secret in one plan is secret in all, so nothing below can print a secret.
     let secrets = SecretIndex::union(baseline.iter().map(|it| &it.plan.secrets).chain([&current.plan.secrets]));

@@ -46,12 +46,17 @@ impl<'a> Prover<'a> {
         self.state.object(concealed.get(address)?, deposed)
     }
 
+    /// The attributes of the effect's object, concealed as the effect's own are.
+    pub fn values(&self, context: &Context, effect: &Effect) -> Option<Value> {
+        let object = self.object(context, &effect.address, &effect.variant)?;
+        Some(concealed_like(effect, self.state.values(object)?, context))
+    }
+
     /// `idle` says that the current plan has only a phantom for this address.
     pub fn evidence(&self, context: &Context, effect: &Effect, idle: bool) -> Option<Evidence> {
         let mut evidence = Evidence { awaits: Vec::new(), awaits_relevant: false };
-        let concealer = context.scene.concealer;
         let object = self.object(context, &effect.address, &effect.variant);
-        let mut now = match (effect.kind, &effect.action) {
+        let now = match (effect.kind, &effect.action) {
             _ if effect.unrecognised.is_some() => return None,
             (Kind::Output, action) => match self.state.output(effect.address.trim_start_matches("output.")) {
                 None => return (*action == Action::Delete).then_some(evidence),
@@ -72,9 +77,7 @@ impl<'a> Prover<'a> {
             }
             _ => return None,
         };
-        concealer.copies(&mut now, effect.has_schema());
-        concealer.under_marks(&mut now, &effect.marks, effect.has_schema());
-        let found = Effect { after: now, ..effect.clone() };
+        let found = Effect { after: concealed_like(effect, now, context), ..effect.clone() };
         let approved = Side { plan: context.approved, effect };
         let mut walk = Walk::new(context, approved, Side { effect: &found, ..approved });
         let proven = if effect.kind == Kind::Output {
@@ -99,6 +102,13 @@ impl<'a> Prover<'a> {
         bystanders.is_empty()
             || objects.any(|object| bystanders.contains(&self.state.name_of(object, context.scene.key)))
     }
+}
+
+fn concealed_like(effect: &Effect, mut value: Value, context: &Context) -> Value {
+    let concealer = context.scene.concealer;
+    concealer.copies(&mut value, effect.has_schema());
+    concealer.under_marks(&mut value, &effect.marks, effect.has_schema());
+    value
 }
 
 fn has_edits(walk: &mut Walk) -> bool {

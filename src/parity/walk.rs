@@ -172,14 +172,14 @@ impl<'a, 's> Walk<'a, 's> {
     }
 
     fn rule_holds(&self, rule: &Rule, a: Slot, b: Slot, ends: Ends) -> bool {
-        // Were these two to make an edit vanish, a rule could hide a whole update.
+        // A rule that held between the two ends of an edit could hide a whole update.
         let between_plans = !matches!(ends, Ends::Edit { .. });
         match rule.equivalence {
             Equivalence::Ignore => between_plans,
             Equivalence::MergeCommit => between_plans && self.same_but_for_commit(a, b),
-            Equivalence::Bookkeeping => true,
+            Equivalence::Bookkeeping => between_plans || !self.sides(ends)[0].configures(&self.path),
             Equivalence::Autoscaled => self.untouched,
-            Equivalence::LocalPath => is_text(a) && is_text(b) && self.same_hash(rule, ends),
+            Equivalence::LocalPath => between_plans && is_text(a) && is_text(b) && self.same_hash(rule, ends),
             Equivalence::StateOnly => ends == Ends::Before && self.is_state_only(),
             other => other.format().is_some_and(|format| self.same_document(format, a, b)),
         }
@@ -198,7 +198,6 @@ impl<'a, 's> Walk<'a, 's> {
         let [a, b] = self.sides(ends);
         let (first, second) = match ends {
             Ends::Before => (&a.effect.before, &b.effect.before),
-            Ends::Edit { .. } => (&a.effect.before, &a.effect.after),
             Ends::Proof => (&a.effect.after, &self.current.effect.after),
             _ => (&a.effect.after, &b.effect.after),
         };

@@ -77,6 +77,9 @@ pub type Referent = (Text, Option<Digest>);
 pub struct Reading {
     pub plan: Plan,
     pub state: State,
+    /// The objects that have both drift and an effect, as Terraform last wrote them.
+    pub before_drift: State,
+    partial: bool,
     /// The root variables, concealed.
     variables: Vec<(Text, Value)>,
 }
@@ -97,6 +100,11 @@ pub enum ExportError {
 }
 
 impl Reading {
+    /// Whether the plan did not look at everything, as with `-target`, `-exclude` or `-refresh-only`.
+    pub fn is_partial(&self) -> bool {
+        self.partial
+    }
+
     pub fn is_large(&self) -> bool {
         self.state.objects.len() > 500 || self.plan.is_large()
     }

@@ -1,6 +1,7 @@
 //! The reader, the comparison and the reports, without the service.
 
 mod command;
+mod history;
 mod properties;
 mod reader;
 mod rules;

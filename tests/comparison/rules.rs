@@ -1,12 +1,14 @@
 //! Sentences of the rules that no labelled pair shows, each with its mirror image.
 
 use planparity::parity::Verdict::{self, Match, Mismatch, NoChanges, Remainder};
+use planparity::parity::{Approved, BlindSpot, blind_spots, compare};
+use planparity::rules::Rules;
 use serde_json::{Value, json};
 
-use crate::{diff, diff_under, pair};
+use crate::{diff, diff_under, key, pair, read};
 
 /// A plan with one resource. `"?"` in `after` is unknown.
-fn one(type_name: &str, actions: &[&str], before: Value, mut after: Value, expressions: Value) -> Value {
+pub fn one(type_name: &str, actions: &[&str], before: Value, mut after: Value, expressions: Value) -> Value {
     fn unknowns(value: &mut Value) -> Value {
         match value {
             Value::Object(fields) => fields.iter_mut().map(|(key, field)| (key.clone(), unknowns(field))).collect(),
@@ -25,7 +27,7 @@ fn one(type_name: &str, actions: &[&str], before: Value, mut after: Value, expre
     })
 }
 
-fn update(type_name: &str, before: Value, after: Value) -> Value {
+pub fn update(type_name: &str, before: Value, after: Value) -> Value {
     one(type_name, &["update"], before, after, json!({}))
 }
 
@@ -35,7 +37,7 @@ fn create(type_name: &str, after: Value) -> Value {
     one(type_name, &["create"], Value::Null, after, expressions)
 }
 
-fn with(mut plan: Value, pointer: &str, value: Value) -> Value {
+pub fn with(mut plan: Value, pointer: &str, value: Value) -> Value {
     let (parent, name) = pointer.rsplit_once('/').unwrap();
     plan.pointer_mut(parent).unwrap()[name] = value;
     plan
@@ -114,6 +116,53 @@ fn a_local_path_is_free_only_beside_an_equal_known_hash() {
     assert_verdict(&function("/a/f.zip", "h1"), &function("/b/f.zip", "h1"), Match);
     assert_verdict(&function("/a/f.zip", "?"), &function("/b/f.zip", "?"), Mismatch);
     assert!(diff(&function("f.zip", "h1"), &function("f.zip", "h2")).to_string().contains("An archive's hash differs"));
+}
+
+fn kinds(spots: &[BlindSpot]) -> Vec<(&str, &str)> {
+    spots.iter().map(|spot| (spot.path.as_str(), spot.kind.as_str())).collect()
+}
+
+#[test]
+fn an_update_of_a_local_path_is_real_and_another_path_is_a_blind_spot() {
+    let repointed = |to: &str| {
+        let end = |file: &str| json!({ "filename": file, "source_code_hash": "h1" });
+        one(
+            "aws_lambda_function",
+            &["update"],
+            end("old.zip"),
+            end(to),
+            json!({ "filename": {}, "source_code_hash": {} }),
+        )
+    };
+    assert_verdict(&pair("already-applied")[1], &repointed("/a/f.zip"), Mismatch);
+    assert_eq!(kinds(&diff(&repointed("/a/f.zip"), &repointed("/a/f.zip")).blind_spots), []);
+    let elsewhere = diff(&repointed("/a/f.zip"), &repointed("/b/f.zip"));
+    assert_eq!(elsewhere.verdict, Match);
+    assert_eq!(kinds(&elsewhere.blind_spots), [("filename", "local_path")]);
+}
+
+#[test]
+fn an_edit_that_the_code_makes_is_never_bookkeeping() {
+    let rule = "[[rule]]\ntype = 'thing'\npath = 'revision'\nequivalence = 'bookkeeping'\nreason = 'r'";
+    let verdict = |expressions| {
+        let current = one("thing", &["update"], json!({ "revision": 1 }), json!({ "revision": 2 }), expressions);
+        diff_under(rule, &pair("already-applied")[1], &current).verdict
+    };
+    assert_eq!(verdict(json!({})), Match);
+    assert_eq!(verdict(json!({ "revision": { "constant_value": 2 } })), Mismatch);
+}
+
+#[test]
+fn a_phantom_is_a_blind_spot_and_uses_no_approval() {
+    let reformatted = update("aws_iam_policy", json!({ "policy": "{\"a\":1}" }), json!({ "policy": "{ \"a\": 1 }" }));
+    let secret = with(reformatted.clone(), "/resource_changes/0/change/after_sensitive", json!({ "policy": true }));
+    for reading in [read(&reformatted), read(&secret)] {
+        let plan = &reading.plan;
+        assert_eq!(kinds(&blind_spots(plan, &plan.effects)), [("", "phantom")]);
+        let comparison = compare(&[Approved::pending(plan)], (&reading).into(), Rules::built_in(), &key());
+        assert_eq!(kinds(&comparison.blind_spots), [("", "phantom")]);
+        assert!(comparison.verdict == Match && comparison.has_phantom && !comparison.usage[0].appears);
+    }
 }
 
 #[test]

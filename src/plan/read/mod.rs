@@ -2,6 +2,7 @@
 
 mod address;
 mod configs;
+mod coverage;
 mod effects;
 mod error;
 mod masks;
@@ -74,6 +75,8 @@ fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, Read
     };
     trace_configuration(&mut plan, &values, &document, &variables, &state)?;
     plan.drifted = drifted(&plan, &values, &document, &mut secrets)?;
+    let before_drift = objects::before_drift(&document, &plan, bytes);
+    let partial = document.complete == Some(false) || coverage::unlisted(&state, &plan.effects).next().is_some();
     plan.bystanders = bystanders(&plan, &state, key);
     state.outputs = outputs(&values, &document, &mut secrets)?;
 
@@ -102,7 +105,7 @@ fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, Read
         output.public &= !conceal::holds_secret(&output.value);
     }
     drop(concealer);
-    Ok(Reading { plan: Plan { secrets, ..plan }, state, variables })
+    Ok(Reading { plan: Plan { secrets, ..plan }, state, before_drift, partial, variables })
 }
 
 fn parse_document(text: &str) -> Result<Document<'_>, ReadError> {

@@ -10,7 +10,7 @@ use super::raw::{Document, Raw, StateModule, Str};
 use super::{ReadError, Values, effects};
 use crate::plan::secrets::Collector;
 use crate::plan::state::Object;
-use crate::plan::{Marks, State};
+use crate::plan::{Marks, Plan, State};
 use crate::value::{Step, Text};
 
 pub struct Indexer<'a, 'k> {
@@ -39,8 +39,7 @@ impl<'a, 'k> Indexer<'a, 'k> {
             listed.insert((&*entry.address, entry.deposed.as_str()));
         }
         self.module(&document.prior_state.values.root_module, &listed)?;
-        self.objects.sort_unstable_by(|a, b| (&a.address, &a.deposed).cmp(&(&b.address, &b.deposed)));
-        Ok(State { text: self.text.clone(), objects: self.objects, outputs: Vec::new() })
+        Ok(state_of(self.text, self.objects))
     }
 
     fn module(&mut self, module: &'a StateModule, listed: &HashSet<(&str, &str)>) -> Result<(), ReadError> {
@@ -62,20 +61,7 @@ impl<'a, 'k> Indexer<'a, 'k> {
     }
 
     fn add(&mut self, address: &str, deposed: &Text, values: Raw, settled: bool) {
-        let parts = Address::parse(address);
-        let values = values.map_or(0..0, |raw| {
-            let start = raw.get().as_ptr().addr() - self.text.as_ptr().addr();
-            start..start + raw.get().len()
-        });
-        let (type_name, managed) = (parts.type_name.into(), !parts.is_data());
-        self.objects.push(Object {
-            address: address.into(),
-            deposed: deposed.clone(),
-            type_name,
-            managed,
-            settled,
-            values,
-        });
+        self.objects.push(object(self.text, address, deposed, values, settled));
     }
 
     fn collect(&mut self, values: Raw, mask: Raw<'a>) -> Result<(), ReadError> {
@@ -92,6 +78,35 @@ impl<'a, 'k> Indexer<'a, 'k> {
             own.filter_map(|path| attribute.at(&path[1..])).for_each(|secret| self.secrets.add(secret));
         }
         Ok(())
+    }
+}
+
+/// The drifted objects that the plan has an effect for, as they were before the refresh.
+pub fn before_drift(document: &Document, plan: &Plan, text: &Bytes) -> State {
+    let entries = document.resource_drift.iter().filter(|entry| plan.changes(&entry.address));
+    let objects = entries.map(|entry| object(text, &entry.address, &entry.deposed, entry.change.before, true));
+    state_of(text, objects.collect())
+}
+
+fn state_of(text: &Bytes, mut objects: Vec<Object>) -> State {
+    objects.sort_unstable_by(|a, b| (&a.address, &a.deposed).cmp(&(&b.address, &b.deposed)));
+    State { text: text.clone(), objects, outputs: Vec::new() }
+}
+
+/// `values` is a slice of `text`.
+fn object(text: &Bytes, address: &str, deposed: &Text, values: Raw, settled: bool) -> Object {
+    let parts = Address::parse(address);
+    let values = values.map_or(0..0, |raw| {
+        let start = raw.get().as_ptr().addr() - text.as_ptr().addr();
+        start..start + raw.get().len()
+    });
+    Object {
+        address: address.into(),
+        deposed: deposed.clone(),
+        type_name: parts.type_name.into(),
+        managed: !parts.is_data(),
+        settled,
+        values,
     }
 }
 
