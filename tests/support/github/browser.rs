@@ -5,8 +5,9 @@ use base64::Engine;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::api::{Call, ok};
-use super::{APP_ID, State, WEBHOOK_SECRET, keys, permission, user};
+use super::api::{Call, created, ok};
+use super::people::{permission, user};
+use super::{APP_ID, State, WEBHOOK_SECRET, keys};
 
 impl State {
     pub(super) fn website(&mut self, call: &Call) -> Option<Response> {
@@ -30,7 +31,7 @@ impl State {
                 self.manifest = serde_json::from_str(&manifest).ok()?;
                 back_to(self.manifest["redirect_url"].as_str()?, "manifest-code")
             }
-            "/app-manifests/manifest-code/conversions" => ok(json!({
+            "/app-manifests/manifest-code/conversions" => created(json!({
                 "id": APP_ID, "slug": "planparity", "pem": keys::FIRST.pem, "webhook_secret": WEBHOOK_SECRET,
                 "client_id": "the-client", "client_secret": "the-client-secret",
             })),
