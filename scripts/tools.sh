@@ -61,3 +61,22 @@ need_schemathesis() {
 need_chromium() {
   { has chromium && has chromedriver; } || from_apt chromium chromium-driver || missing "Chromium with chromedriver"
 }
+
+# GitHub's OpenAPI description, which the tests hold the fake GitHub to. Sets GITHUB_DESCRIPTION.
+need_github_description() {
+  local version=24.0.0 folder=$tools-github
+  export GITHUB_DESCRIPTION=$folder/$version.json
+  if [[ ! -f $GITHUB_DESCRIPTION ]]; then
+    has npm || from_conda nodejs || from_brew node || from_apt npm || missing npm
+    echo "Installing @octokit/openapi $version from npm into $folder" >&2
+    local download archive
+    mkdir -p "$folder"
+    download=$(mktemp -d "$folder/download.XXXXXX")
+    archive=$(cd "$download" && npm pack --loglevel=error "@octokit/openapi@$version") || missing "GitHub's description"
+    tar -xzf "$download/$archive" -C "$download" package/generated/api.github.com.json
+    mv "$download/package/generated/api.github.com.json" "$GITHUB_DESCRIPTION"
+    rm -r "$download"
+  fi
+  # Where a plain `cargo test` looks.
+  [[ $folder/current.json -ef $GITHUB_DESCRIPTION ]] || ln -sf "$version.json" "$folder/current.json"
+}

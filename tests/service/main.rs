@@ -6,6 +6,7 @@ mod baseline;
 mod client;
 mod denials;
 mod end_to_end;
+mod fake_github;
 mod faults;
 mod groups;
 mod identity;

@@ -5,6 +5,7 @@ mod branches;
 mod browser;
 mod check_runs;
 mod comments;
+pub mod description;
 mod failures;
 mod git;
 pub mod keys;
@@ -15,8 +16,8 @@ mod pulls;
 mod queue;
 mod reviews;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use comments::Comment;
 pub use failures::{Fault, RandomFailures};
@@ -75,6 +76,8 @@ pub struct State {
     /// The calls with an installation's token that did not get a 304.
     pub quota_used: usize,
     pub writes: usize,
+    /// The calls, answers and webhooks that departed from GitHub's description. Any that are left here fail the test.
+    pub breaches: Vec<description::Breach>,
 
     pub oidc_keys: Vec<(&'static str, &'static keys::Key)>,
     /// What the token endpoint of Actions puts into tokens.
@@ -99,20 +102,42 @@ pub struct State {
 }
 
 #[derive(Clone)]
-pub struct GitHub(Arc<Mutex<State>>);
+pub struct GitHub(Arc<TestHandle>);
+
+/// The test's hold on the state. A panic in the server's task would fail no test, so dropping this raises breaches.
+struct TestHandle {
+    state: Arc<Mutex<State>>,
+}
+
+impl Drop for TestHandle {
+    fn drop(&mut self) {
+        let breaches = std::mem::take(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner).breaches);
+        if breaches.is_empty() {
+            return;
+        }
+        let lines = Vec::from_iter(BTreeSet::from_iter(breaches)).join("\n");
+        let message = format!("GitHub's description contradicts this:\n{lines}");
+        if std::thread::panicking() {
+            eprintln!("{message}");
+        } else {
+            panic!("{message}");
+        }
+    }
+}
 
 impl GitHub {
     pub async fn start(files: &[(&str, &str)]) -> Self {
+        description::load();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let state = Arc::new(Mutex::new(State::new(url, files)));
         let router = axum::Router::new().fallback(api::answer).with_state(state.clone());
         tokio::spawn(async { axum::serve(listener, router).await });
-        Self(state)
+        Self(Arc::new(TestHandle { state }))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap()
+        self.0.state.lock().unwrap()
     }
 }
 
@@ -154,6 +179,7 @@ impl State {
             calls: Vec::new(),
             quota_used: 0,
             writes: 0,
+            breaches: Vec::new(),
             oidc_keys: vec![("first", &keys::FIRST)],
             run_claims: Value::Null,
             visitor: "reviewer".into(),
@@ -187,6 +213,7 @@ impl State {
         payload["repository"] = json!({ "id": self.id, "full_name": self.name });
         payload["installation"] = json!({ "id": self.installation });
         payload["sender"] = people::user_or_ghost(sender);
+        self.breaches.extend(description::check_webhook(event, &payload).err());
         let guid = format!("delivery-{}", self.next_id());
         self.outbox.push(Delivery { guid, event, payload });
     }

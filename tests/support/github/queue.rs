@@ -20,7 +20,12 @@ impl QueueEntry {
     }
 
     fn json(&self) -> Value {
-        json!({ "head_sha": self.sha, "head_ref": self.git_ref(), "base_sha": self.base, "base_ref": "refs/heads/main" })
+        json!({
+            "head_sha": self.sha,
+            "head_ref": self.git_ref(),
+            "base_sha": self.base,
+            "base_ref": "refs/heads/main",
+        })
     }
 }
 

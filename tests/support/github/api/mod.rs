@@ -17,11 +17,11 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Fault, State};
+use super::{Fault, State, description};
 
 pub struct Call {
     pub method: Method,
-    uri: Uri,
+    pub uri: Uri,
     /// Percent-decoded.
     pub path: String,
     pub query: BTreeMap<String, String>,
@@ -60,6 +60,9 @@ pub async fn answer(
     let response = state.lock().unwrap().respond(&call, fault);
     let (mut head, body) = response.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+    if let Err(breach) = description::check_call(&call, head.status, &body) {
+        state.lock().unwrap().breaches.push(breach);
+    }
     if call.method == Method::GET && head.status == StatusCode::OK {
         head.headers.insert("etag", etag(&call, &head.headers, &body).parse().unwrap());
         if headers.get("if-none-match") == head.headers.get("etag") {
