@@ -487,6 +487,8 @@ async fn requests_that_the_description_lacks_are_breaches() {
     let caller = Caller::new().await;
     caller.get("/no-such-thing").await;
     caller.breached("GET /api/v3/repos/acme/infra/no-such-thing: there is no such route");
+    send(caller.api(Method::GET, "/repositories/1001", &caller.token)).await.is(404);
+    caller.breached("there is no such route");
     caller.write(Method::PUT, "/check-runs", json!({})).await;
     caller.breached("there is no such route");
     caller.get("/activity?page=2").await;

@@ -39,7 +39,6 @@ impl State {
             Some(_) => {}
         }
         match path {
-            ["repositories", id] if *id == self.id.to_string() => ok(self.repository_json()),
             ["orgs", _, "teams", slug, ..] if slug.starts_with("missing") => None,
             ["orgs", _, "teams", slug, "members"] => self.team_members(call, slug),
             ["orgs", _, "teams", slug, "memberships", login] if is_in_team(login, slug) => {

@@ -35,9 +35,6 @@ pub(super) fn load() {
 /// Checks a call to the REST API, and its answer if that is a success. So the failures that tests inject are exempt.
 pub(super) fn check_call(call: &Call, status: StatusCode, answer: &[u8]) -> Result<(), Breach> {
     let Some(path) = call.uri.path().strip_prefix("/api/v3").filter(|_| is_enforced()) else { return Ok(()) };
-    if path.starts_with("/repositories/") {
-        return Ok(());
-    }
     let check = || {
         let operation = Operation::find(call.method.as_str(), path)?;
         check_query(&operation, call)?;
