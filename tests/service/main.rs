@@ -7,6 +7,7 @@ mod client;
 mod concurrency;
 mod denials;
 mod end_to_end;
+mod fake_github;
 mod faults;
 mod identity;
 mod limits;
