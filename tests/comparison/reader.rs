@@ -1,8 +1,9 @@
 //! Files as people save them, and files that only look like plans.
 
 use planparity::plan::{self, ReadError};
+use serde_json::{Value, json};
 
-use crate::{key, pair};
+use crate::{data, json, key, pair};
 
 #[test]
 fn a_plan_reads_the_same_however_it_was_saved() {
@@ -77,6 +78,48 @@ fn a_plan_that_could_be_read_two_ways_is_refused() {
     let changes = plan["resource_changes"].as_array_mut().unwrap();
     changes.extend(changes.clone());
     assert!(matches!(plan::read(plan.to_string().into(), &key()), Err(ReadError::Inconsistent(_))));
+}
+
+fn refusal(plan: &Value) -> Option<ReadError> {
+    plan::read(plan.to_string().into(), &key()).err()
+}
+
+#[test]
+fn a_real_plan_is_refused_once_a_change_is_dropped_from_it() {
+    let mut dropped = 0;
+    for case in std::fs::read_dir(data("pairs")).unwrap() {
+        let plan = json(case.unwrap().path().join("current.json"));
+        let changes = plan["resource_changes"].as_array().cloned().unwrap_or_default();
+        for (index, entry) in changes.iter().enumerate() {
+            let change = &entry["change"];
+            let shows_elsewhere = match change["actions"][0].as_str().unwrap() {
+                "no-op" | "forget" => false,
+                "update" => change["before"] != change["after"],
+                "delete" if change["after"].is_null() => plan["complete"] == true && changes.len() > 1,
+                _ => true,
+            };
+            if shows_elsewhere {
+                let mut edited = plan.clone();
+                edited["resource_changes"].as_array_mut().unwrap().remove(index);
+                assert_eq!(refusal(&edited), Some(ReadError::DroppedChanges("resource_changes")), "{entry}");
+                dropped += 1;
+            }
+        }
+    }
+    assert!(dropped > 100);
+}
+
+#[test]
+fn a_list_of_changes_may_be_missing_only_if_nothing_changes() {
+    let [changing, idle] = pair("already-applied");
+    for nothing in [Value::Null, json!([])] {
+        let without = |plan: &Value| crate::rules::with(plan.clone(), "/resource_changes", nothing.clone());
+        assert!(refusal(&without(&changing)).unwrap().to_string().contains("without filtering it"));
+        assert_eq!(refusal(&without(&idle)), None);
+    }
+    let mut with_output = idle;
+    with_output["planned_values"]["outputs"] = json!({ "unlisted": { "sensitive": false, "value": 1 } });
+    assert_eq!(refusal(&with_output), Some(ReadError::DroppedChanges("output_changes")));
 }
 
 #[test]

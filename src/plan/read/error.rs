@@ -63,6 +63,11 @@ pub enum ReadError {
     Version,
     #[error("This is not a plan as Terraform writes it: {0}. {RENDER}")]
     Inconsistent(&'static str),
+    #[error(
+        "This plan's `{0}` leaves out changes that the rest of the plan shows, so something has edited the file. \
+         Send the whole output of `terraform show -json FILE` (or `tofu`), without filtering it."
+    )]
+    DroppedChanges(&'static str),
     #[error("The plan can't be read: {0}. Simplify that value, or split the stack.")]
     Value(ParseError),
 }

@@ -73,6 +73,7 @@ fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, Read
         failing_checks: failing_checks(&values, &document.checks)?,
         ..Plan::default()
     };
+    coverage::check(text, &document, &state, &plan.effects, &values)?;
     trace_configuration(&mut plan, &values, &document, &variables, &state)?;
     plan.drifted = drifted(&plan, &values, &document, &mut secrets)?;
     let before_drift = objects::before_drift(&document, &plan, bytes);

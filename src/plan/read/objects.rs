@@ -5,7 +5,7 @@ use foldhash::{HashSet, HashSetExt};
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::address::{Address, join};
+use super::address::Address;
 use super::raw::{Document, Raw, StateModule, Str};
 use super::{ReadError, Values, effects};
 use crate::plan::secrets::Collector;
@@ -44,14 +44,7 @@ impl<'a, 'k> Indexer<'a, 'k> {
 
     fn module(&mut self, module: &'a StateModule, listed: &HashSet<(&str, &str)>) -> Result<(), ReadError> {
         for resource in &module.resources {
-            let mut address = resource.address.0.clone();
-            // Terraform 0.12 leaves the module and the instance key out of these addresses.
-            if !module.address.is_empty() && !address.starts_with("module.") {
-                address = join(&module.address, &address).into();
-            }
-            if let Some(index) = resource.index.filter(|_| !address.ends_with(']')) {
-                address = format!("{address}[{index}]").into();
-            }
+            let address = resource.full_address(&module.address);
             if !listed.contains(&(&*address, resource.deposed_key.as_str())) {
                 self.add(&address, &resource.deposed_key, resource.values, false);
                 self.collect(resource.values, resource.sensitive_values)?;

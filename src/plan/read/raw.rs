@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::address::join;
 use crate::plan::Action;
 use crate::value::Text;
 
@@ -68,7 +69,7 @@ macro_rules! open_struct {
 
 open_struct!(Document {
     format_version: Str<'a>,
-    planned_values: Option<IgnoredAny>,
+    planned_values: Option<Planned<IgnoredAny>>,
     variables: BTreeMap<Text, Variable<'a>>,
     resource_drift: Vec<Entry<'a>>,
     resource_changes: Vec<Box<Entry<'a>>>,
@@ -158,6 +159,32 @@ pub struct CheckAddress {
     pub to_display: Text,
 }
 
+/// `planned_values`. With `IgnoredAny` for `R`, its resources are only counted.
+#[derive(Deserialize)]
+pub struct Planned<R> {
+    pub outputs: Option<BTreeMap<Text, IgnoredAny>>,
+    pub root_module: Option<PlannedModule<R>>,
+}
+
+#[derive(Deserialize)]
+pub struct PlannedModule<R> {
+    pub address: Option<Text>,
+    pub resources: Option<Vec<R>>,
+    pub child_modules: Option<Vec<PlannedModule<R>>>,
+}
+
+impl<R> Planned<R> {
+    /// The resources of each module, with its address.
+    pub fn modules(&self) -> impl Iterator<Item = (&str, &[R])> {
+        let mut unvisited = Vec::from_iter(&self.root_module);
+        std::iter::from_fn(move || {
+            let module = unvisited.pop()?;
+            unvisited.extend(module.child_modules.iter().flatten());
+            Some((module.address.as_deref().unwrap_or_default(), module.resources.as_deref().unwrap_or_default()))
+        })
+    }
+}
+
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub struct PriorState<'a> {
@@ -199,6 +226,20 @@ pub struct StateResource<'a> {
     pub deposed_key: Text,
     pub values: Raw<'a>,
     pub sensitive_values: Raw<'a>,
+}
+
+impl StateResource<'_> {
+    /// Terraform 0.12 leaves the module and the instance key out of `address`.
+    pub fn full_address(&self, module: &str) -> Cow<'_, str> {
+        let mut address = Cow::Borrowed(&*self.address);
+        if !module.is_empty() && !address.starts_with("module.") {
+            address = join(module, &address).into();
+        }
+        if let Some(index) = self.index.filter(|_| !address.ends_with(']')) {
+            address = format!("{address}[{index}]").into();
+        }
+        address
+    }
 }
 
 #[derive(Deserialize, Default)]
