@@ -142,11 +142,12 @@ pub fn compare(baseline: &[Approved], current: Current, rules: &Rules, key: &Dig
 }
 
 fn concealed<'a>(plan: &'a Plan, secrets: &SecretIndex, key: &DigestKey) -> Cow<'a, Plan> {
-    if secrets.is_subset(&plan.secrets) {
+    let unknown_to_plan = secrets.without(&plan.secrets);
+    if unknown_to_plan.is_empty() {
         return Cow::Borrowed(plan);
     }
-    let mut plan = Plan { secrets: SecretIndex::union([&plan.secrets, secrets]), ..plan.clone() };
-    Concealer::new(key, secrets).plan(&mut plan);
+    let mut plan = Plan { secrets: SecretIndex::union([&plan.secrets, &unknown_to_plan]), ..plan.clone() };
+    Concealer::new(key, &unknown_to_plan).plan(&mut plan);
     Cow::Owned(plan)
 }
 

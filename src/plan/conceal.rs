@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::secrets::Scanner;
+use super::secrets::{Filter, Scanner};
 use super::{Effect, Plan, SecretIndex, Setting, Source, Term};
 use crate::rules::{Equivalence, Rules};
 use crate::value::document::Format;
@@ -54,6 +54,12 @@ impl Marks {
         self.0.iter()
     }
 
+    /// The marked paths that start with this attribute.
+    pub fn within(&self, attribute: &str) -> impl Iterator<Item = &Path> + use<'_> {
+        let first = vec![Step::Key(attribute.into())];
+        self.0.range(first.clone()..).take_while(move |path| path.starts_with(&first))
+    }
+
     /// How many steps of `path` lead to a marked node, if it passes through one.
     pub fn depth_in(&self, path: &[Step]) -> Option<usize> {
         (0..=path.len()).find(|depth| self.0.contains(&path[..*depth]))
@@ -67,7 +73,11 @@ pub struct Concealer<'a> {
 
 impl<'a> Concealer<'a> {
     pub fn new(key: &'a DigestKey, secrets: &'a SecretIndex) -> Self {
-        Self { key, scanner: Scanner::new(key, secrets) }
+        Self { key, scanner: Scanner::new(key, secrets, None) }
+    }
+
+    pub(super) fn with_filter(key: &'a DigestKey, secrets: &'a SecretIndex, filter: Filter) -> Self {
+        Self { key, scanner: Scanner::new(key, secrets, Some(filter)) }
     }
 
     /// Conceals every copy of a secret.
@@ -255,17 +265,19 @@ impl<'a> Concealer<'a> {
         if !escaped && !address.split('"').skip(1).step_by(2).any(|key| self.is_secret(key)) {
             return None;
         }
-        let mut concealed: Option<String> = None;
+        let mut concealed = String::new();
+        let mut copied = 0;
         for segment in segments(address).filter(|segment| matches!(segment, Segment::Key(_))) {
             if let Step::Key(key) = segment.step()
                 && !is_token(&key)
                 && self.is_secret(&key)
             {
-                let so_far = concealed.as_deref().unwrap_or(address);
-                concealed = Some(so_far.replace(segment.text(), &format!("[{}]", self.token(&key))));
+                let start = segment.text().as_ptr().addr() - address.as_ptr().addr();
+                concealed.extend([&address[copied..start], "[", &self.token(&key), "]"]);
+                copied = start + segment.text().len();
             }
         }
-        concealed.map(Text::from)
+        (copied > 0).then(|| (concealed + &address[copied..]).into())
     }
 
     fn source(&self, source: &mut Source) {

@@ -2,6 +2,11 @@
 //!
 //! Each spelling of a secret is kept as its length, a keyed digest, and short keyed tags of its
 //! two ends. The tags rule out nearly every position in a string before a digest is needed.
+//! With many secrets, most short tags are taken. The reader has the secrets in the clear, so it also
+//! builds a [`Filter`] that grows with their number, and is never stored.
+
+use std::cell::OnceCell;
+use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
@@ -36,9 +41,54 @@ impl SecretIndex {
         Self::new(indexes.into_iter().flat_map(|index| &index.0).copied().collect())
     }
 
-    pub fn is_subset(&self, other: &Self) -> bool {
-        self.0.iter().all(|needle| other.0.binary_search(needle).is_ok())
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
+
+    /// The secrets that `other` lacks.
+    pub fn without(&self, other: &Self) -> Self {
+        let mut theirs = other.0.iter().peekable();
+        let is_lacking = |needle: &&Needle| {
+            while theirs.next_if(|it| it < needle).is_some() {}
+            theirs.peek() != Some(needle)
+        };
+        Self(self.0.iter().filter(is_lacking).copied().collect())
+    }
+}
+
+/// A set of hashes, as one bit for each value of their top bits. It may hold others by chance.
+struct HashBits {
+    words: Vec<u64>,
+    shift: u32,
+}
+
+impl HashBits {
+    fn new(width: u32, hashes: impl IntoIterator<Item = u64>) -> Self {
+        let mut bits = Self { words: vec![0; 1 << (width - 6)], shift: 64 - width };
+        for hash in hashes {
+            let bit = (hash >> bits.shift) as usize;
+            bits.words[bit / 64] |= 1 << (bit % 64);
+        }
+        bits
+    }
+
+    /// Wide enough that about one other hash in 128 passes.
+    fn sparse(hashes: Vec<u64>) -> Self {
+        Self::new(hashes.len().next_power_of_two().ilog2() + 7, hashes)
+    }
+
+    #[inline]
+    fn may_hold(&self, hash: u64) -> bool {
+        let bit = (hash >> self.shift) as usize;
+        self.words[bit / 64] >> (bit % 64) & 1 == 1
+    }
+}
+
+/// Rules out more than the stored tags can, so that a scan takes no longer when there are more secrets.
+pub(super) struct Filter {
+    starts: HashBits,
+    /// Both ends and the length together, which tell apart secrets that share a prefix.
+    outlines: HashBits,
 }
 
 #[derive(Clone, Copy)]
@@ -52,18 +102,24 @@ impl<'a> Tagger<'a> {
         Self { key, multiplier: u128::from_le_bytes(key.bytes(b"tag").0) as u64 | 1 }
     }
 
-    fn tag(self, window: [u8; WINDOW]) -> u16 {
-        (u64::from_le_bytes(window).wrapping_mul(self.multiplier) >> 48) as u16
+    fn hash(self, window: [u8; WINDOW]) -> u64 {
+        u64::from_le_bytes(window).wrapping_mul(self.multiplier)
     }
 
-    fn head(self, text: &[u8]) -> u16 {
-        let mut window = [0; WINDOW];
-        window.iter_mut().zip(text).for_each(|(slot, byte)| *slot = *byte);
-        self.tag(window)
+    fn start(self, text: &[u8]) -> u64 {
+        self.hash(text.first_chunk().copied().unwrap_or_else(|| {
+            let mut window = [0; WINDOW];
+            window[..text.len()].copy_from_slice(text);
+            window
+        }))
     }
 
-    fn tail(self, text: &[u8]) -> u8 {
-        (self.head(&text[text.len().saturating_sub(WINDOW)..]) >> 8) as u8
+    fn end(self, text: &[u8]) -> u64 {
+        self.start(&text[text.len().saturating_sub(WINDOW)..])
+    }
+
+    fn outline(self, start: u64, end: u64, length: usize) -> u64 {
+        (start.rotate_left(21) ^ end.rotate_left(42) ^ length as u64).wrapping_mul(self.multiplier)
     }
 
     fn digest(self, text: &[u8]) -> [u8; 4] {
@@ -71,19 +127,30 @@ impl<'a> Tagger<'a> {
     }
 }
 
+fn head_tag(start: u64) -> u16 {
+    (start >> 48) as u16
+}
+
+fn tail_tag(end: u64) -> u8 {
+    (end >> 56) as u8
+}
+
 /// Gathers the secrets of a plan.
 pub(super) struct Collector<'a> {
     tagger: Tagger<'a>,
     needles: Vec<Needle>,
+    starts: Vec<u64>,
+    outlines: Vec<u64>,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(key: &'a DigestKey) -> Self {
-        Self { tagger: Tagger::new(key), needles: Vec::new() }
+        Self { tagger: Tagger::new(key), needles: Vec::new(), starts: Vec::new(), outlines: Vec::new() }
     }
 
-    pub fn finish(self) -> SecretIndex {
-        SecretIndex::new(self.needles)
+    pub fn finish(self) -> (SecretIndex, Filter) {
+        let filter = Filter { starts: HashBits::sparse(self.starts), outlines: HashBits::sparse(self.outlines) };
+        (SecretIndex::new(self.needles), filter)
     }
 
     /// Adds the keys and leaves of a secret value.
@@ -128,28 +195,68 @@ impl<'a> Collector<'a> {
     }
 
     fn push(&mut self, text: &str, embedded: bool) {
-        let (tagger, text) = (self.tagger, text.as_bytes());
-        if !text.is_empty() {
-            let (head, tail, digest) = (tagger.head(text), tagger.tail(text), tagger.digest(text));
-            self.needles.push(Needle { head, length: text.len() as u32, tail, digest, embedded });
+        let text = text.as_bytes();
+        if text.is_empty() {
+            return;
         }
+        let start = self.tagger.start(text);
+        let end = self.tagger.end(text);
+        self.starts.push(start);
+        self.outlines.push(self.tagger.outline(start, end, text.len()));
+        self.needles.push(Needle {
+            head: head_tag(start),
+            length: text.len() as u32,
+            tail: tail_tag(end),
+            digest: self.tagger.digest(text),
+            embedded,
+        });
     }
 }
 
 pub(super) struct Scanner<'a> {
     tagger: Tagger<'a>,
     needles: &'a [Needle],
-    /// One bit for each head tag.
-    heads: Vec<u64>,
+    starts: HashBits,
+    outlines: Option<HashBits>,
+    /// Built for the first scan that needs it: most comparisons make none.
+    directory: OnceCell<Directory>,
+}
+
+/// Where the needles of each range of head tags begin.
+struct Directory {
+    offsets: Vec<u32>,
+    shift: u32,
+}
+
+impl Directory {
+    fn new(needles: &[Needle]) -> Self {
+        let width = needles.len().next_power_of_two().ilog2().min(u16::BITS);
+        let shift = u16::BITS - width;
+        let mut offsets = vec![0; (1 << width) + 1];
+        for needle in needles {
+            offsets[(usize::from(needle.head) >> shift) + 1] += 1;
+        }
+        for range in 1..offsets.len() {
+            offsets[range] += offsets[range - 1];
+        }
+        Self { offsets, shift }
+    }
+
+    fn around(&self, head: u16) -> Range<usize> {
+        let range = usize::from(head) >> self.shift;
+        self.offsets[range] as usize..self.offsets[range + 1] as usize
+    }
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(key: &'a DigestKey, index: &'a SecretIndex) -> Self {
-        let mut heads = vec![0; if index.0.is_empty() { 0 } else { 1 << 10 }];
-        for needle in &index.0 {
-            heads[usize::from(needle.head >> 6)] |= 1 << (needle.head & 63);
-        }
-        Self { tagger: Tagger::new(key), needles: &index.0, heads }
+    pub fn new(key: &'a DigestKey, index: &'a SecretIndex, filter: Option<Filter>) -> Self {
+        let heads = index.0.iter().map(|needle| u64::from(needle.head) << 48);
+        let (starts, outlines) = match filter {
+            Some(filter) => (filter.starts, Some(filter.outlines)),
+            None if index.is_empty() => (HashBits::sparse(Vec::new()), None),
+            None => (HashBits::new(u16::BITS, heads), None),
+        };
+        Self { tagger: Tagger::new(key), needles: &index.0, starts, outlines, directory: OnceCell::new() }
     }
 
     /// Whether `text` equals or contains a secret.
@@ -158,32 +265,34 @@ impl<'a> Scanner<'a> {
         if self.needles.is_empty() {
             return false;
         }
+        let is_at = |at: usize, start| self.starts.may_hold(start) && self.confirm(start, &text[at..], at == 0);
         if text.len() < WINDOW {
-            return self.starting(self.tagger.head(text), text, true);
+            return is_at(0, self.tagger.start(text));
         }
-        let mut tags = text.array_windows().map(|window| self.tagger.tag(*window)).enumerate();
-        tags.any(|(at, head)| self.starting(head, &text[at..], at == 0))
+        text.array_windows().enumerate().any(|(at, window)| is_at(at, self.tagger.hash(*window)))
     }
 
-    #[inline]
-    fn starting(&self, head: u16, text: &[u8], at_start: bool) -> bool {
-        self.heads[usize::from(head >> 6)] >> (head & 63) & 1 == 1 && self.confirm(head, text, at_start)
-    }
-
-    fn confirm(&self, head: u16, text: &[u8], at_start: bool) -> bool {
-        let mut rest = &self.needles[self.needles.partition_point(|needle| needle.head < head)..];
+    /// Whether `text` starts with a secret. `is_whole` says that nothing stands before it.
+    fn confirm(&self, start: u64, text: &[u8], is_whole: bool) -> bool {
+        let head = head_tag(start);
+        let nearby = &self.needles[self.directory.get_or_init(|| Directory::new(self.needles)).around(head)];
+        let mut rest = &nearby[nearby.partition_point(|needle| needle.head < head)..];
         while let Some(first) = rest.first().filter(|needle| needle.head == head) {
+            let Some(candidate) = text.get(..first.length as usize) else { return false };
             let (group, later) = rest.split_at(rest.partition_point(|n| (n.head, n.length) == (head, first.length)));
             rest = later;
-            let Some(candidate) = text.get(..first.length as usize) else { return false };
-            let tail = self.tagger.tail(candidate);
-            if group.binary_search_by_key(&tail, |needle| needle.tail).is_err() {
+            let end = self.tagger.end(candidate);
+            let outline = self.tagger.outline(start, end, candidate.len());
+            let tail = tail_tag(end);
+            if self.outlines.as_ref().is_some_and(|outlines| !outlines.may_hold(outline))
+                || group.binary_search_by_key(&tail, |needle| needle.tail).is_err()
+            {
                 continue;
             }
             let wanted = (tail, self.tagger.digest(candidate));
             let from = group.partition_point(|needle| (needle.tail, needle.digest) < wanted);
             let mut equal = group[from..].iter().take_while(|needle| (needle.tail, needle.digest) == wanted);
-            if equal.any(|needle| needle.embedded || at_start && candidate.len() == text.len()) {
+            if equal.any(|needle| needle.embedded || is_whole && candidate.len() == text.len()) {
                 return true;
             }
         }
@@ -203,8 +312,13 @@ mod tests {
         let mut collector = Collector::new(&key);
         collector.add(&Value::object([("long-secret-key".into(), Value::string("p&ss\"word-1"))]));
         collector.add(&Value::string("1"));
-        let index = collector.finish();
-        let found = |text: &str| Scanner::new(&key, &index).holds_secret(text);
+        let (index, filter) = collector.finish();
+        let when_read = Scanner::new(&key, &index, Some(filter));
+        let once_stored = Scanner::new(&key, &index, None);
+        let found = |text: &str| {
+            assert_eq!(when_read.holds_secret(text), once_stored.holds_secret(text), "{text}");
+            when_read.holds_secret(text)
+        };
 
         for text in ["1", "long-secret-key", "x p&ss\"word-1 y", r#"{"a":"p\u0026ss\"word-1"}"#, r#"p&ss\"word-1"#] {
             assert!(found(text), "{text}");

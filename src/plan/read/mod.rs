@@ -86,9 +86,9 @@ fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, Read
     variables.iter().filter(|(name, _)| is_sensitive(name)).for_each(|(_, value)| secrets.add(value));
     plan.effects.iter().for_each(|effect| collect_marked(effect, &mut secrets));
     collect_module_secrets(&values, &document.configuration.root_module, &mut secrets)?;
-    let secrets = secrets.finish();
+    let (secrets, filter) = secrets.finish();
 
-    let concealer = Concealer::new(key, &secrets);
+    let concealer = Concealer::with_filter(key, &secrets, filter);
     for effect in &mut plan.effects {
         let marks = std::mem::take(&mut effect.marks);
         concealer.marked(effect, marks, &plan.configs[effect.config].settings);

@@ -11,7 +11,7 @@ use super::{ReadError, Values, effects};
 use crate::plan::secrets::Collector;
 use crate::plan::state::Object;
 use crate::plan::{Marks, Plan, State};
-use crate::value::{Step, Text};
+use crate::value::Text;
 
 pub struct Indexer<'a, 'k> {
     values: &'a Values<'a>,
@@ -67,8 +67,7 @@ impl<'a, 'k> Indexer<'a, 'k> {
         let attributes = values.deserialize_map(MarkedAttributes(marks));
         for (name, raw) in attributes.map_err(|_| ReadError::Inconsistent("a resource is not an object"))? {
             let attribute = self.values.parse(Some(raw))?;
-            let own = marks.paths().filter(|path| starts_at(path, &name));
-            own.filter_map(|path| attribute.at(&path[1..])).for_each(|secret| self.secrets.add(secret));
+            marks.within(&name).filter_map(|path| attribute.at(&path[1..])).for_each(|secret| self.secrets.add(secret));
         }
         Ok(())
     }
@@ -103,10 +102,6 @@ fn object(text: &Bytes, address: &str, deposed: &Text, values: Raw, settled: boo
     }
 }
 
-fn starts_at(path: &[Step], attribute: &str) -> bool {
-    matches!(path.first(), Some(Step::Key(key)) if key == attribute)
-}
-
 /// Picks the attributes that hold a mark out of a resource, and skips the rest.
 struct MarkedAttributes<'a>(&'a Marks);
 
@@ -120,7 +115,7 @@ impl<'de> Visitor<'de> for MarkedAttributes<'_> {
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
         let mut found = Vec::new();
         while let Some(name) = map.next_key::<Str>()? {
-            if !self.0.paths().any(|path| starts_at(path, &name)) {
+            if self.0.within(&name).next().is_none() {
                 map.next_value::<IgnoredAny>()?;
             } else if let Some(raw) = map.next_value()? {
                 found.push((name, raw));
