@@ -73,6 +73,33 @@ fn one_expression(count: usize, value: &str) -> Value {
     plan
 }
 
+fn attributes(count: usize, value: &str) -> Value {
+    each(count, |at| (format!("a{at}"), value))
+}
+
+fn long_map_key(count: usize, value: &str) -> Value {
+    let after = json!({ "map": { "k".repeat(count): attributes(count, value) } });
+    plan(vec![create("thing.it", after, json!({}))], vec![])
+}
+
+fn long_instance_key(count: usize, value: &str) -> Value {
+    let address = format!("thing.it[\"{}\"]", "k".repeat(count));
+    plan(vec![create(&address, attributes(count, value), json!({}))], vec![])
+}
+
+/// Each resource has a secret that starts with `prefix`, and a plain string to search for all of them.
+fn secrets(count: usize, value: &str, prefix: &str) -> Value {
+    let instance = |at: usize| {
+        let mut random = fastrand::Rng::with_seed(at as u64);
+        let mut text = |length| std::iter::repeat_with(|| random.alphanumeric()).take(length).collect::<String>();
+        let after = json!({ "password": format!("{prefix}{}", text(16 + at % 32)), "note": text(128), "port": value });
+        let mut change = create(&format!("thing.it[{at}]"), after, json!({}));
+        change["change"]["after_sensitive"] = json!({ "password": true });
+        change
+    };
+    plan(each(count, instance), vec![declared("thing.it", json!({ "password": {}, "note": {}, "port": {} }))])
+}
+
 pub async fn run() {
     table("From 2,000 to 20,000 | Time when they match | When all differ");
     for (name, shape) in [
@@ -81,6 +108,10 @@ pub async fn run() {
         ("Instances, and references that each reads", instances),
         ("Resources, and variables that their local may read", variables),
         ("Variables and objects that one unknown value reads", one_expression),
+        ("Characters of a map's key, and attributes below it", long_map_key),
+        ("Characters of an instance's key, and its attributes", long_instance_key),
+        ("Secrets", |count, value| secrets(count, value, "")),
+        ("Secrets with one prefix", |count, value| secrets(count, value, "postgres://app:")),
     ] {
         let mut growth = Vec::new();
         for current in ["a", "b"] {

@@ -1,13 +1,16 @@
 //! What equal plans can't promise. The service covers it by binding approval to the reviewed code.
 
+use std::cell::LazyCell;
+
 use foldhash::HashSet;
 
 use super::context::{Context, Scene, Side};
-use super::findings::{BlindSpot, visible_path};
+use super::findings::BlindSpot;
+use super::names::{shown_address, shown_path, visible_path};
 use super::update::is_phantom;
-use crate::plan::{Action, Concealer, Effect, Kind, Plan, SecretIndex, Source, without_tokens};
+use crate::plan::{Action, Concealer, Effect, Kind, Plan, SecretIndex, Source};
 use crate::rules::{Equivalence, Rules, Subject};
-use crate::value::{DigestKey, Path, Step, Value, show_path};
+use crate::value::{DigestKey, Path, Step, Value};
 
 /// The blind spots of these effects, by the built-in rules.
 pub fn blind_spots<'a>(plan: &'a Plan, effects: impl IntoIterator<Item = &'a Effect>) -> Vec<BlindSpot> {
@@ -27,9 +30,10 @@ pub(super) fn list(plan: &Plan, real: &[&Effect], phantoms: &[&Effect]) -> Vec<B
     let (mut spots, mut providers) = (Vec::new(), HashSet::default());
     for effect in real {
         let start = spots.len();
+        let address = LazyCell::new(|| shown_address(&effect.address));
         of_effect(Side { plan, effect }, &mut |path, kind| {
             if spots[start..].last().is_none_or(|last: &BlindSpot| last.path != path) {
-                spots.push(BlindSpot { address: without_tokens(&effect.address).into(), path, kind: kind.to_owned() });
+                spots.push(BlindSpot { address: address.clone(), path, kind: kind.to_owned() });
             }
         });
         providers.extend(&plan.config(effect).provider);
@@ -38,13 +42,13 @@ pub(super) fn list(plan: &Plan, real: &[&Effect], phantoms: &[&Effect]) -> Vec<B
         for setting in provider.settings.iter().filter(|setting| hides_literals(&setting.source)) {
             let rules = Rules::built_in().about(Subject::untyped(&provider.kind()));
             if rules.at(&setting.path).all(|rule| matches!(rule.equivalence, Equivalence::Target | Equivalence::Role)) {
-                let (address, kind) = (provider.address.to_string(), "provider".to_owned());
-                spots.push(BlindSpot { address, path: show_path(&setting.path), kind });
+                let (address, kind) = (shown_address(&provider.address), "provider".to_owned());
+                spots.push(BlindSpot { address, path: shown_path(&setting.path), kind });
             }
         }
     }
     spots.extend(phantoms.iter().map(|phantom| BlindSpot {
-        address: without_tokens(&phantom.address).into(),
+        address: shown_address(&phantom.address),
         path: String::new(),
         kind: "phantom".to_owned(),
     }));
@@ -71,8 +75,8 @@ fn of_effect(side: Side, found: &mut impl FnMut(String, &'static str)) {
     });
     if effect.after != Value::Null {
         config.settings.expressions(&mut Path::new(), &mut |path, source| {
-            if source.others().any(|reference| reference.starts_with("ephemeral.")) {
-                found(show_path(path), "write_only");
+            if source.is_ephemeral() {
+                found(shown_path(path), "write_only");
             }
         });
     }
@@ -82,7 +86,7 @@ fn of_effect(side: Side, found: &mut impl FnMut(String, &'static str)) {
                 &mut vec![Step::Key("provisioners".into()), Step::Index(index)],
                 &mut |path, source| {
                     if !source.is_literal() {
-                        found(show_path(path), "provisioner");
+                        found(shown_path(path), "provisioner");
                     }
                 },
             );

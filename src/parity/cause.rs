@@ -2,7 +2,8 @@
 
 use super::context::{Context, Side};
 use super::findings::DifferenceKind;
-use super::sources::{first_few, reads_local};
+use super::names::first_few;
+use super::sources::reads_local;
 use super::walk::{Mismatch, Walk};
 use crate::plan::Origin;
 use crate::value::{Step, Text, Value, lookup};
@@ -49,7 +50,7 @@ fn in_origin(context: &Context, origins @ [_, current]: &[Origin; 2], module: &T
 pub fn drift(side: Side, path: &[Step]) -> Option<String> {
     let attributes = lookup(&side.plan.drifted, &side.effect.address)?;
     let drifted = match path.first() {
-        Some(Step::Key(name)) => attributes.contains(name),
+        Some(Step::Key(name)) => attributes.binary_search(name).is_ok(),
         _ => true,
     };
     drifted.then(|| "It was changed outside Terraform (drift), and the apply would overwrite that.".to_owned())

@@ -90,6 +90,12 @@ pub struct Memo {
     pub locals_read: RefCell<BTreeSet<Text>>,
     /// The provider configurations that have been compared, and whether with their default tags.
     pub providers: RefCell<HashSet<(Text, Text, bool)>>,
+    /// The providers of which every configuration has been compared, with the tag attributes that were unknown.
+    pub provider_sources: RefCell<HashSet<(Text, Vec<String>)>>,
+    /// For each plan and provider, the configuration that shows the account of the job's own credentials.
+    pub ambient_providers: RefCell<HashMap<(*const Plan, Text), Option<usize>>>,
+    /// The root variables that providers read, and only as credentials.
+    pub credentials: OnceCell<HashSet<Text>>,
     pub same_origins: ByOrigin<Result<(), String>>,
     pub rewritten_origins: ByOrigin<bool>,
     pub origins_done: ByOrigin<bool>,

@@ -1,18 +1,20 @@
 //! Whether two effects on one address are the same.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::cause::{drift, likely_cause};
 use super::context::{Context, Side};
-use super::findings::{Difference, DifferenceKind, Excuse, Findings, Shown, hidden, visible, visible_path};
+use super::findings::{Difference, DifferenceKind, Excuse, Findings, Shown, hidden, visible};
+use super::names::{shown_address, shown_path, visible_path};
 use super::sources::describe;
 use super::update::is_computed;
 use super::walk::{Ends, Mismatch, Slot, Walk};
-use crate::plan::{Action, Effect, Kind, Origin, Setting, Source, without_tokens};
+use crate::plan::{Action, Effect, Kind, Origin, Setting, Source};
 use crate::rules::Equivalence;
-use crate::value::{Path, Step, Value, show_path};
+use crate::value::{Path, Step, Value};
 
 const NOW_KNOWN: Excuse = Excuse("now_known", "It comes from an approved change that is proven done.");
 
@@ -39,7 +41,8 @@ impl Part {
 pub fn compare(context: &Context, approved: &Effect, current: &Effect) -> Findings {
     let (a, c) = (marked_alike(context, approved, current, true), marked_alike(context, current, approved, false));
     let sides = [Side { plan: context.approved, effect: &a }, Side { plan: context.current, effect: &c }];
-    let mut pair = Pair { walk: Walk::new(context, sides[0], sides[1]), findings: Findings::default() };
+    let mut pair =
+        Pair { walk: Walk::new(context, sides[0], sides[1]), findings: Findings::default(), address: OnceCell::new() };
     let part = Part::of(approved, current);
     if part == Part::Whole && a.action != c.action {
         pair.note(DifferenceKind::Action, "", a.action.name(), c.action.name());
@@ -69,17 +72,23 @@ pub fn marked_alike<'e>(context: &Context, effect: &'e Effect, other: &Effect, a
 struct Pair<'a, 's> {
     walk: Walk<'a, 's>,
     findings: Findings,
+    address: OnceCell<String>,
 }
 
 impl<'a> Pair<'a, '_> {
+    /// Shortened once, and not for each finding.
+    fn address(&self) -> &str {
+        self.address.get_or_init(|| shown_address(&self.walk.current.effect.address))
+    }
+
     fn push(&mut self, kind: DifferenceKind, path: String, [approved, current]: [Shown; 2], cause: Option<String>) {
         let effect = self.walk.current.effect;
-        let difference = Difference::new(&effect.address, kind, approved, current);
+        let difference = Difference::new(self.address(), kind, approved, current);
         self.findings.differences.push(Difference { type_name: effect.type_name.clone(), path, cause, ..difference });
     }
 
     fn note(&mut self, kind: DifferenceKind, path: &str, approved: &str, current: &str) {
-        self.push(kind, path.to_owned(), [approved, current].map(|it| Shown::Note(without_tokens(it).into())), None);
+        self.push(kind, path.to_owned(), [approved, current].map(|it| Shown::Note(shown_address(it))), None);
     }
 
     fn headers(&mut self, part: Part) {
@@ -177,12 +186,14 @@ impl<'a> Pair<'a, '_> {
                 (Some(a), Some(c)) if a.0 == c.0 => (expressions(&a.1, &at), expressions(&c.1, &at)),
                 (a, c) => {
                     let [a, c] = [a, c].map(|it| it.map_or("(none)", |(type_name, _)| type_name));
-                    self.note(DifferenceKind::Provisioner, &show_path(&at), a, c);
+                    self.note(DifferenceKind::Provisioner, &shown_path(&at), a, c);
                     continue;
                 }
             };
+            let by_path =
+                [&a, &c].map(|all| all.iter().map(|(path, source)| (path, *source)).collect::<HashMap<_, _>>());
             for (path, _) in a.iter().chain(&c) {
-                let sources = [&a, &c].map(|all| all.iter().find(|it| it.0 == *path).map(|it| it.1));
+                let sources = by_path.each_ref().map(|all| all.get(path).copied());
                 let sameness = match sources {
                     [Some(a), Some(c)] => context.same_spelled_source(a, c),
                     _ => Err("The code changed after the review.".to_owned()),
@@ -192,7 +203,7 @@ impl<'a> Pair<'a, '_> {
                         Some(source) => Shown::Note(format!("(not shown, from {})", describe([source]))),
                         None => Shown::Nothing("(not set)"),
                     });
-                    self.push(DifferenceKind::Provisioner, show_path(path), shown, Some(cause.clone()));
+                    self.push(DifferenceKind::Provisioner, shown_path(path), shown, Some(cause.clone()));
                 }
             }
         }
@@ -230,7 +241,8 @@ impl<'a> Pair<'a, '_> {
             self.push(mismatch.kind, visible_path(&mismatch.path, &effect.marks), self.shown(&mismatch), cause);
         }
         for (path, excuse) in &self.walk.excused {
-            self.findings.tolerate(&effect.address, visible_path(path, &effect.marks), *excuse);
+            let address = self.address.get_or_init(|| shown_address(&effect.address));
+            self.findings.tolerate(address, visible_path(path, &effect.marks), *excuse);
         }
         self.findings
     }
@@ -264,6 +276,7 @@ fn expressions<'c>(settings: &'c Setting, at: &Path) -> Vec<(Path, &'c Source)> 
 pub fn unmatched(context: &Context, side: Side, kind: DifferenceKind) -> Vec<Difference> {
     let effect = side.effect;
     let mut walk = Walk::new(context, side, side);
+    let address = shown_address(&effect.address);
     let difference = |path: String, shown: Shown, cause: Option<String>| {
         let nothing = Shown::Nothing("(no change)");
         let (approved, current) = if kind == DifferenceKind::Missing { (shown, nothing) } else { (nothing, shown) };
@@ -271,7 +284,7 @@ pub fn unmatched(context: &Context, side: Side, kind: DifferenceKind) -> Vec<Dif
             type_name: effect.type_name.clone(),
             path,
             cause,
-            ..Difference::new(&effect.address, kind, approved, current)
+            ..Difference::new(&address, kind, approved, current)
         }
     };
     let mut edits = if effect.action == Action::Update { walk.real_edits() } else { Vec::new() };

@@ -4,9 +4,10 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::plan::{Marks, is_token, without_tokens};
+use super::names::{shown_address, shown_path, visible_length};
+use crate::plan::Marks;
 use crate::rules::{Equivalence, Rule};
-use crate::value::{Digest, Path, Secret, Step, Text, Value, show_path};
+use crate::value::{Digest, Path, Secret, Step, Text, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -70,8 +71,15 @@ pub struct Difference {
 
 impl Difference {
     pub(super) fn new(address: &str, kind: DifferenceKind, approved: Shown, current: Shown) -> Self {
-        let address = without_tokens(address).into_owned();
-        Self { address, type_name: Text::default(), path: String::new(), kind, approved, current, cause: None }
+        Self {
+            address: shown_address(address),
+            type_name: Text::default(),
+            path: String::new(),
+            kind,
+            approved,
+            current,
+            cause: None,
+        }
     }
 
     /// The two values that differ: the starts of two edits, or else their ends.
@@ -122,7 +130,7 @@ pub(super) struct Findings {
 
 impl Findings {
     pub fn tolerate(&mut self, address: &str, path: String, Excuse(rule, reason): Excuse) {
-        let address = without_tokens(address).into_owned();
+        let address = shown_address(address);
         // Nothing shows that the hash beside the two paths was taken from these files.
         if rule == <&str>::from(Equivalence::LocalPath) {
             self.blind_spots.push(BlindSpot { address: address.clone(), path: path.clone(), kind: rule.to_owned() });
@@ -150,16 +158,6 @@ impl Findings {
     }
 }
 
-/// A path stops at a marked node, and before a secret key.
-pub(super) fn visible_length(path: &[Step], marks: &Marks) -> usize {
-    let secret_key = path.iter().position(|step| matches!(step, Step::Key(key) if is_token(key)));
-    secret_key.into_iter().chain(marks.depth_in(path)).min().unwrap_or(path.len())
-}
-
-pub(super) fn visible_path(path: &[Step], marks: &Marks) -> String {
-    show_path(&path[..visible_length(path, marks)])
-}
-
 pub(super) fn hidden() -> Value {
     Value::Secret(Box::new(Secret { digest: Digest([0; 16]), documents: Vec::new() }))
 }
@@ -178,5 +176,5 @@ pub fn visible(path: &[Step], value: Option<&Value>, marks: &Marks) -> (String, 
     if let Some(value) = value.as_mut() {
         collapse(value, &mut path.to_vec(), marks);
     }
-    (show_path(&path[..length]), value)
+    (shown_path(&path[..length]), value)
 }

@@ -7,6 +7,7 @@ mod context;
 mod effect;
 mod findings;
 mod matching;
+mod names;
 mod proof;
 mod providers;
 mod sources;

@@ -1,11 +1,16 @@
 //! Whether two effects go to the same place: the same account, region, project or host.
 
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
 use super::context::{Context, Side};
 use super::findings::{Difference, DifferenceKind, Findings, Shown};
+use super::names::shown_path;
 use super::sources::describe;
 use crate::plan::{Plan, Provider, ProviderSetting, Term};
 use crate::rules::{Applicable, Equivalence, Subject};
-use crate::value::{Path, Step, Text, Value, lookup, show_path};
+use crate::value::{Path, Step, Text, Value, lookup};
 
 impl<'s> Context<'_, 's> {
     /// Compares each pair of provider configurations once, however many effects use it.
@@ -19,6 +24,12 @@ impl<'s> Context<'_, 's> {
         let source = &current.effect.provider;
         if let (Some(a), Some(c)) = (&approved.config().provider, &current.config().provider) {
             return self.provider_pair(a, c, current, findings);
+        }
+        let is_unknown = |name: &&String| current.effect.after.get(name).is_some_and(Value::has_unknown);
+        let tag_rules = self.scene.rules.iter().filter(|rule| rule.equivalence == Equivalence::DefaultTags);
+        let unknown_tags = tag_rules.flat_map(|rule| &rule.beside).filter(is_unknown).cloned().collect();
+        if !self.memo.provider_sources.borrow_mut().insert((source.clone(), unknown_tags)) {
+            return;
         }
         // The plan doesn't say which configuration an undeclared resource belongs to.
         for provider in self.approved.providers.iter().chain(&self.current.providers).filter(|it| it.source == *source)
@@ -57,15 +68,23 @@ impl<'s> Context<'_, 's> {
 
     /// Whether providers read this root variable, and only as a credential.
     pub fn is_credential(&self, variable: &str) -> bool {
-        let reads = |setting: &&ProviderSetting| {
-            setting.source.0.iter().any(|term| matches!(term, Term::Variable { name, .. } if name == variable))
-        };
-        let mut uses = self.current.providers.iter().flat_map(|provider| {
-            let is_credential =
-                |it: &ProviderSetting| self.rules_for(provider).find(&it.path, Equivalence::Credential).is_some();
-            provider.settings.iter().filter(reads).map(is_credential)
-        });
-        uses.next() == Some(true) && uses.all(|is_credential| is_credential)
+        self.memo.credentials.get_or_init(|| self.credential_variables()).contains(variable)
+    }
+
+    fn credential_variables(&self) -> HashSet<Text> {
+        let mut only_credential = HashMap::default();
+        for provider in &self.current.providers {
+            let rules = self.rules_for(provider);
+            for setting in &provider.settings {
+                let is_credential = rules.find(&setting.path, Equivalence::Credential).is_some();
+                for term in setting.source.0.iter() {
+                    if let Term::Variable { name, .. } = term {
+                        *only_credential.entry(name).or_insert(true) &= is_credential;
+                    }
+                }
+            }
+        }
+        only_credential.into_iter().filter(|(_, only)| *only).map(|(name, _)| name.clone()).collect()
     }
 }
 
@@ -79,13 +98,13 @@ struct Pair<'a, 's> {
 impl Pair<'_, '_> {
     fn settings(&self, tags_unknown: bool, findings: &mut Findings) {
         let rules = self.context.rules_for(self.named);
-        let mut paths: Vec<&Path> =
-            self.approved.settings.iter().chain(&self.current.settings).map(|it| &it.path).collect();
-        paths.sort();
-        paths.dedup();
-        for path in paths {
-            let [a, c] =
-                [self.approved, self.current].map(|provider| provider.settings.iter().find(|it| it.path == *path));
+        let mut settings: BTreeMap<&Path, [Option<&ProviderSetting>; 2]> = BTreeMap::new();
+        for (side, provider) in [self.approved, self.current].into_iter().enumerate() {
+            for setting in &provider.settings {
+                settings.entry(&setting.path).or_default()[side].get_or_insert(setting);
+            }
+        }
+        for (path, [a, c]) in settings {
             let accounts = a.and_then(|it| it.shown.as_ref()).zip(c.and_then(|it| it.shown.as_ref()));
             let role = rules.find(path, Equivalence::Role);
             let excuse = rules.at(path).find(|rule| match rule.equivalence {
@@ -99,7 +118,7 @@ impl Pair<'_, '_> {
             });
             if let Some(rule) = excuse {
                 if a.map(|it| &it.source) != c.map(|it| &it.source) {
-                    findings.tolerate(&self.named.address, show_path(path), rule.into());
+                    findings.tolerate(&self.named.address, shown_path(path), rule.into());
                 }
                 continue;
             }
@@ -126,9 +145,12 @@ impl Pair<'_, '_> {
         if !provider.callers.is_empty() || !ambient(provider) {
             return &provider.callers;
         }
-        let sibling =
-            plan.providers.iter().find(|it| it.source == provider.source && !it.callers.is_empty() && ambient(it));
-        sibling.map_or(&[], |sibling| &sibling.callers)
+        let find_sibling = || {
+            plan.providers.iter().position(|it| it.source == provider.source && !it.callers.is_empty() && ambient(it))
+        };
+        let mut memo = self.context.memo.ambient_providers.borrow_mut();
+        let sibling = *memo.entry((std::ptr::from_ref(plan), provider.source.clone())).or_insert_with(find_sibling);
+        sibling.map_or(&[], |index| &plan.providers[index].callers)
     }
 
     fn same_known_caller(&self) -> bool {
@@ -144,7 +166,7 @@ impl Pair<'_, '_> {
                 let Some(c) = lookup(current, name).filter(|c| *c != a) else { continue };
                 let path = [Step::Key(name.clone())];
                 if let Some(rule) = rules.find(&path, Equivalence::Ignore) {
-                    findings.tolerate(&self.named.address, show_path(&path), rule.into());
+                    findings.tolerate(&self.named.address, shown_path(&path), rule.into());
                     continue;
                 }
                 let (a, c) = (Shown::Value(Some(a.clone())), Shown::Value(Some(c.clone())));
@@ -156,7 +178,7 @@ impl Pair<'_, '_> {
 
     fn difference(&self, path: &[Step], approved: Shown, current: Shown, cause: String) -> Difference {
         let difference = Difference::new(&self.named.address, DifferenceKind::Provider, approved, current);
-        Difference { path: show_path(path), cause: Some(cause), ..difference }
+        Difference { path: shown_path(path), cause: Some(cause), ..difference }
     }
 }
 

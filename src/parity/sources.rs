@@ -8,6 +8,7 @@ use foldhash::HashSet;
 
 use super::context::Context;
 use super::findings::{Difference, DifferenceKind, Findings, Shown};
+use super::names::{first_few, shown_address};
 use crate::plan::{Inputs, Origin, Plan, Referent, Source, Term, without_tokens};
 use crate::rules::{Equivalence, Rule, Subject};
 use crate::value::{Path, Segment, Text, lookup, segments};
@@ -52,7 +53,7 @@ impl<'s> Context<'_, 's> {
         }
         if let Some(term) = gained.iter().find(|term| has_name(&lost, term)) {
             return Err(match term {
-                Term::Variable { name, .. } => format!("The variable {name} differs."),
+                Term::Variable { name, .. } => format!("The variable {} differs.", shown_address(name)),
                 _ => CODE_CHANGED.to_owned(),
             });
         }
@@ -66,7 +67,7 @@ impl<'s> Context<'_, 's> {
             return Err(CODE_CHANGED.to_owned());
         }
         if let Some(object) = current.objects().find(|object| !self.same_referents(object)) {
-            return Err(format!("The value of {} changed.", without_tokens(object)));
+            return Err(format!("The value of {} changed.", shown_address(object)));
         }
         approved.locals().chain(current.locals()).try_for_each(|module| self.through_local(module))
     }
@@ -127,7 +128,7 @@ impl<'s> Context<'_, 's> {
                 reachable.take_while(|it| it.starts_with(prefix)).filter(|it| is_relevant(self.approved, it));
             match shared.find(|reference| !self.same_referents(reference) && !self.is_read_directly(reference)) {
                 Some(reference) => {
-                    Err(format!("The value of {} changed, and a local may read it.", without_tokens(reference)))
+                    Err(format!("The value of {} changed, and a local may read it.", shown_address(reference)))
                 }
                 None => Ok(()),
             }
@@ -162,7 +163,7 @@ impl<'s> Context<'_, 's> {
         let mut lost = approved.inputs.relevant.iter().filter(|it| self.done.is_empty() && !is_relevant(current, it));
         match gained.or(lost.find(|it| has_effect(approved, it))) {
             Some(reference) => {
-                Err(format!("Only one plan reads {}, perhaps through a local.", without_tokens(reference)))
+                Err(format!("Only one plan reads {}, perhaps through a local.", shown_address(reference)))
             }
             None => Ok(()),
         }
@@ -286,11 +287,4 @@ pub fn describe<'t>(sources: impl IntoIterator<Item = &'t Source>) -> String {
     };
     let names: BTreeSet<_> = sources.into_iter().flat_map(|source| source.0.iter()).map(name).collect();
     if names.is_empty() { "no reference".to_owned() } else { first_few(names.iter()) }
-}
-
-/// `a, b, c, d, e and 7 more`.
-pub fn first_few(names: impl ExactSizeIterator<Item = impl AsRef<str>>) -> String {
-    let more = if names.len() > 6 { names.len() - 5 } else { 0 };
-    let shown: Vec<_> = names.take(if more > 0 { 5 } else { 6 }).map(|name| name.as_ref().to_owned()).collect();
-    if more > 0 { format!("{} and {more} more", shown.join(", ")) } else { shown.join(", ") }
 }

@@ -23,6 +23,16 @@ pub enum Term {
 }
 
 impl Term {
+    /// About how many bytes it takes when stored.
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Constant { via, .. } => via.len() + size_of::<Digest>(),
+            Self::Variable { name, part, .. } => name.len() + part.len() + size_of::<Digest>(),
+            Self::Local { module, name } => module.len() + name.len(),
+            Self::Object(name) | Self::Other(name) => name.len(),
+        }
+    }
+
     pub fn value(&self) -> Option<Digest> {
         match self {
             Self::Constant { value, .. } | Self::Variable { value, .. } => Some(*value),
@@ -46,6 +56,10 @@ impl Source {
 
     pub fn is_literal(&self) -> bool {
         matches!(&*self.0, [Term::Constant { via, .. }] if via.is_empty())
+    }
+
+    pub fn is_ephemeral(&self) -> bool {
+        self.others().any(|reference| reference.starts_with("ephemeral."))
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Text> {

@@ -126,8 +126,12 @@ impl Rules {
         &NONE_ADDED
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Rule> {
+        self.own.iter().chain(BUILT_IN.iter())
+    }
+
     pub fn about(&self, subject: Subject) -> Applicable<'_> {
-        Applicable(self.own.iter().chain(BUILT_IN.iter()).filter(|rule| rule.names(subject)).collect())
+        Applicable(self.iter().filter(|rule| rule.names(subject)).collect())
     }
 }
 

@@ -1,14 +1,16 @@
 //! The values in a plan: JSON with exact numbers, plus unknown and secret leaves.
 
+mod budget;
 mod digest;
 pub mod document;
 mod parse;
 mod path;
 mod yaml;
 
+pub use budget::Budget;
 pub use digest::{Digest, DigestKey};
-pub use parse::{Budget, MAX_DEPTH, ParseError};
-pub use path::{Path, Segment, Step, segments, show_path, without_keys};
+pub use parse::{MAX_DEPTH, ParseError};
+pub use path::{Path, Segment, Step, key_bytes, segments, show_path, without_keys};
 
 use serde::{Deserialize, Serialize};
 

@@ -2,11 +2,9 @@
 //!
 //! serde's data model would hand over every number beyond 64 bits as a rounded `f64`.
 
-use std::cell::Cell;
-
 use serde_json::value::RawValue;
 
-use super::{Text, Value};
+use super::{Budget, Text, Value};
 
 pub const MAX_DEPTH: usize = 100;
 
@@ -16,30 +14,21 @@ pub enum ParseError {
     TooDeep,
     #[error("it holds more values than the limit for its size")]
     TooMany,
+    #[error("a very long key, address or expression applies to too many values")]
+    TooRepetitive,
     #[error("an object has the same key twice")]
     DuplicateKey,
     #[error("a string holds an escape that is not Unicode")]
     BadEscape,
 }
 
-/// How many more values may be built, so that memory stays in proportion to the input.
-pub struct Budget(Cell<usize>);
-
-impl Budget {
-    pub fn for_input(bytes: usize) -> Self {
-        Self(Cell::new(1_000_000 + bytes / 8))
-    }
-
-    pub fn spend(&self, values: usize) -> Result<(), ParseError> {
-        self.0.set(self.0.get().checked_sub(values).ok_or(ParseError::TooMany)?);
-        Ok(())
-    }
-}
-
 impl Value {
     /// `1e3` and `1000.0` both become `1000`.
     pub fn from_raw(raw: &RawValue, budget: &Budget) -> Result<Self, ParseError> {
-        Builder::new(raw, budget, normal_number).value(0)
+        let mut builder = Builder::new(raw, budget, normal_number);
+        let value = builder.value(0)?;
+        budget.reread(builder.path_bytes)?;
+        Ok(value)
     }
 
     /// Numbers keep their spelling, which the reader of a document may tell apart.
@@ -56,11 +45,14 @@ struct Builder<'a> {
     number: fn(&str) -> Text,
     /// The fields of the objects that are still open. Each gets a vector of its exact size when it closes.
     fields: Vec<(Text, Value)>,
+    /// The length of the keys above each value, added up.
+    path_bytes: usize,
 }
 
 impl<'a> Builder<'a> {
     fn new(raw: &'a RawValue, budget: &'a Budget, number: fn(&str) -> Text) -> Self {
-        Self { text: raw.get(), at: 0, budget, number, fields: Vec::with_capacity((raw.get().len() / 8).min(64)) }
+        let fields = Vec::with_capacity((raw.get().len() / 8).min(64));
+        Self { text: raw.get(), at: 0, budget, number, fields, path_bytes: 0 }
     }
 
     /// The first byte of the next token. The text is valid, so separators carry no information.
@@ -107,8 +99,11 @@ impl<'a> Builder<'a> {
         self.at += 1;
         let start = self.fields.len();
         while self.peek() != b'}' {
-            let field = (self.string()?, self.value(depth + 1)?);
-            self.fields.push(field);
+            let key = self.string()?;
+            let values_left = self.budget.values_left();
+            let value = self.value(depth + 1)?;
+            self.path_bytes += key.len() * (values_left - self.budget.values_left());
+            self.fields.push((key, value));
         }
         let mut fields: Vec<_> = self.fields.drain(start..).collect();
         if !fields.is_sorted_by(|a, b| a.0 < b.0) {

@@ -28,6 +28,11 @@ pub fn show_path(path: &[Step]) -> String {
     shown
 }
 
+/// The length of a path's keys together.
+pub fn key_bytes(path: &[Step]) -> usize {
+    path.iter().map(|step| if let Step::Key(key) = step { key.len() } else { 0 }).sum()
+}
+
 fn is_name(key: &str) -> bool {
     key.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-')

@@ -1,8 +1,10 @@
 //! Files as people save them, and files that only look like plans.
 
 use planparity::plan::{self, ReadError};
+use planparity::value::ParseError;
 use serde_json::{Value, json};
 
+use crate::rules::with;
 use crate::{data, json, key, pair};
 
 #[test]
@@ -113,7 +115,7 @@ fn a_real_plan_is_refused_once_a_change_is_dropped_from_it() {
 fn a_list_of_changes_may_be_missing_only_if_nothing_changes() {
     let [changing, idle] = pair("already-applied");
     for nothing in [Value::Null, json!([])] {
-        let without = |plan: &Value| crate::rules::with(plan.clone(), "/resource_changes", nothing.clone());
+        let without = |plan: &Value| with(plan.clone(), "/resource_changes", nothing.clone());
         assert!(refusal(&without(&changing)).unwrap().to_string().contains("without filtering it"));
         assert_eq!(refusal(&without(&idle)), None);
     }
@@ -129,4 +131,26 @@ fn a_small_plan_cannot_grow_huge_through_its_masks() {
     plan["resource_changes"][0]["change"]["after_sensitive"] = deep;
     let error = plan::read(plan.to_string().into(), &key()).err().unwrap();
     assert!(error.to_string().contains("more values than the limit"), "{error}");
+}
+
+#[test]
+fn a_long_key_cannot_be_repeated_without_limit() {
+    let long = "k".repeat(1 << 20);
+    let many = |value: Value| (0..4000).map(|at| (format!("a{at}"), value.clone())).collect::<Value>();
+    let plan = |address: &str, change: Value, resource: Value| {
+        let entry =
+            json!({ "address": address, "mode": "managed", "change": with(change, "/actions", json!(["create"])) });
+        let module = json!({ "resources": [with(resource, "/address", json!("thing.it"))] });
+        let root = json!({ "module_calls": { "m": { "module": module } } });
+        json!({ "format_version": "1.2", "planned_values": {}, "resource_changes": [entry], "configuration": { "root_module": root } })
+    };
+    let references = many(json!({ "references": ["thing.other.id"] }));
+    for plan in [
+        plan("thing.it", json!({ "after": { &long: many(json!(1)) } }), json!({})),
+        plan("thing.it", json!({ "after_sensitive": { &long[..1 << 17]: many(json!(true)) } }), json!({})),
+        plan(&format!("thing.it[{long:?}]"), json!({ "after": many(json!(1)) }), json!({})),
+        plan(&format!("module.m[{long:?}].thing.it"), json!({}), json!({ "expressions": references })),
+    ] {
+        assert_eq!(refusal(&plan), Some(ReadError::Value(ParseError::TooRepetitive)));
+    }
 }

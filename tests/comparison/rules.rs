@@ -262,6 +262,23 @@ fn long_values_are_explained_by_line_or_by_structure() {
 }
 
 #[test]
+fn long_addresses_and_paths_are_shortened_and_stay_apart() {
+    let key = |middle: u8| format!("{0}{middle}{0}", "é".repeat(2000));
+    let plan = |value: u8| {
+        let mut plan = create("thing", json!({ "map": { key(1): { "a": value }, key(2): { "a": value } } }));
+        let instance =
+            |at| with(plan["resource_changes"][0].clone(), "/address", format!("thing.it[{:?}]", key(at)).into());
+        plan["resource_changes"] = json!([instance(1), instance(2)]);
+        plan
+    };
+    let differences = diff(&plan(1), &plan(2)).differences;
+    assert_eq!(differences.len(), 4);
+    for name in differences.iter().flat_map(|it| [&it.address, &it.path]) {
+        assert!(name.len() < 300 && name.contains("é…é") && name.contains("(shortened, "), "{name}");
+    }
+}
+
+#[test]
 fn a_source_that_moves_to_a_sibling_block_is_another_source() {
     let host = json!({ "host": { "references": ["thing.h.id", "thing.h"] } });
     let rules = |blocks: [(u8, Value); 2], value: &Value| {

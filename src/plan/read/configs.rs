@@ -7,13 +7,14 @@ use super::address::Address;
 use super::raw::{Configuration, ResourceConfig};
 use super::trace::{Place, Tracer};
 use crate::plan::{Action, Config, Effect, Kind, Setting, Source, Term};
-use crate::value::Text;
+use crate::value::{Path, Text, key_bytes};
 
 impl Tracer<'_> {
     /// Also points each effect at its entry in the result.
     pub fn configs(&mut self, effects: &mut [Effect], raw: &Configuration) -> Result<Vec<Config>, ReadError> {
-        let (mut configs, mut known) = (Vec::new(), HashMap::new());
-        for effect in effects {
+        let mut configs = Vec::new();
+        let mut known = HashMap::new();
+        for effect in &mut *effects {
             let address = Address::parse(&effect.address);
             let resource = Text::from(&effect.address[..effect.address.len() - address.rest.len()]);
             let key = (resource, effect.kind, effect.action == Action::Delete || effect.action == Action::Forget);
@@ -25,6 +26,11 @@ impl Tracer<'_> {
                     configs.len() - 1
                 }
             };
+        }
+        let mut instances = vec![0_usize; configs.len()];
+        effects.iter().for_each(|effect| instances[effect.config] += 1);
+        for (config, instances) in configs.iter().zip(instances).filter(|(_, instances)| *instances > 1) {
+            self.values.budget.reread(instances.saturating_mul(cost_per_instance(config)))?;
         }
         Ok(configs)
     }
@@ -64,6 +70,23 @@ impl Tracer<'_> {
         }
         Ok(config)
     }
+}
+
+/// Each instance walks the expressions that all share, and has its own blind spot for some. The unit is
+/// that of [`crate::value::Budget::reread`].
+fn cost_per_instance(config: &Config) -> usize {
+    const VISIT: usize = 64;
+    const FINDING: usize = 4096;
+    let mut cost = 0;
+    config.settings.expressions(&mut Path::new(), &mut |path, source| {
+        let each = if source.is_ephemeral() { FINDING } else { VISIT };
+        cost += key_bytes(path) + each + VISIT * source.others().count();
+    });
+    for (_, settings) in &config.provisioners {
+        cost += VISIT;
+        settings.expressions(&mut Path::new(), &mut |path, _| cost += key_bytes(path) + FINDING);
+    }
+    cost
 }
 
 /// Before Terraform 1.2, a resource in a module names a key that is not listed when it inherits.

@@ -37,7 +37,7 @@ impl Values<'_> {
                 effects.push(Effect {
                     address: format!("output.{name}").into(),
                     kind: Kind::Output,
-                    ..self.change(change)?
+                    ..self.change_at(name, change)?
                 });
             }
         }
@@ -69,7 +69,7 @@ impl Values<'_> {
     }
 
     pub fn resource(&self, entry: &Entry, kind: Kind) -> Result<Effect, ReadError> {
-        let mut effect = self.change(&entry.change)?;
+        let mut effect = self.change_at(&entry.address, &entry.change)?;
         if !entry.unrecognised.is_empty() || !is_known_mode(&entry.mode) {
             let mut fields = self.unrecognised(entry.unrecognised.iter().chain(&entry.change.unrecognised))?;
             fields.push(("mode".into(), Value::String(entry.mode.clone())));
@@ -84,6 +84,14 @@ impl Values<'_> {
             previous_address: entry.previous_address.clone().filter(|previous| **previous != *entry.address),
             ..effect
         })
+    }
+
+    /// Findings about each of its values look the address up.
+    fn change_at(&self, address: &str, change: &Change) -> Result<Effect, ReadError> {
+        let values_left = self.budget.values_left();
+        let effect = self.change(change)?;
+        self.budget.reread(address.len() * (values_left - self.budget.values_left()))?;
+        Ok(effect)
     }
 
     pub fn change(&self, change: &Change) -> Result<Effect, ReadError> {

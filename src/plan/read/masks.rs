@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::raw::Raw;
 use super::{ReadError, Values};
 use crate::plan::Marks;
-use crate::value::{Budget, Path, Value};
+use crate::value::{self, Budget, Path, Value};
 
 pub struct Mask {
     /// Only what leads to a `true`. Anything else is null.
@@ -13,6 +13,8 @@ pub struct Mask {
     pub marks: Marks,
     /// What each use takes from the budget.
     cost: usize,
+    /// Each marked path holds its own copy of the keys that lead to it.
+    key_bytes: usize,
 }
 
 impl Values<'_> {
@@ -21,6 +23,7 @@ impl Values<'_> {
         let text = raw.map_or("", |raw| raw.get());
         if let Some(mask) = self.masks.borrow().get(text) {
             self.budget.spend(mask.cost)?;
+            self.budget.copy(mask.key_bytes)?;
             return Ok(mask.clone());
         }
         let mask = Rc::new(Mask::new(self.parse(raw)?, &self.budget)?);
@@ -38,7 +41,9 @@ impl Mask {
         tree.leaves(&mut Path::new(), &mut |path, leaf| {
             paths.extend((*leaf == Value::Bool(true)).then(|| path.clone()))
         });
-        Ok(Self { tree, marks: Marks::new(paths), cost })
+        let key_bytes = paths.iter().map(|path| value::key_bytes(path)).sum();
+        budget.copy(key_bytes)?;
+        Ok(Self { tree, marks: Marks::new(paths), cost, key_bytes })
     }
 
     /// Puts [`Value::Unknown`] wherever the mask is true.

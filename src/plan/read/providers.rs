@@ -107,9 +107,8 @@ impl<'a> Tracer<'a> {
             let config = self.scope(address.module).and_then(|scope| scope.module.resources.get(address.resource));
             // With arguments, a data source describes what they name and not the provider.
             let key = config.filter(|config| config.expressions.is_none()).map(|config| provider_key(config, raw));
-            let Some(provider) = providers.iter_mut().find(|provider| Some(&provider.key) == key.as_ref()) else {
-                continue;
-            };
+            let Some(at) = key.and_then(|key| providers.binary_search_by(|it| it.key.cmp(&key)).ok()) else { continue };
+            let provider = &mut providers[at];
             let values = state.values(object).unwrap_or_default();
             for (paths, found) in paths.iter().zip([&mut provider.callers, &mut provider.targets]) {
                 for (path, value) in paths.iter().filter_map(|path| Some((path, values.at(path)?))) {

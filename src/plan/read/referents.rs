@@ -12,19 +12,24 @@ pub struct Resolver<'a> {
     values: &'a Values<'a>,
     effects: &'a [Effect],
     state: &'a State,
-    /// The object that was read last. References come sorted, and many may read parts of one.
-    parsed: (&'a str, Value),
+    /// The resource that was read last. References come sorted, and many may read parts of its instances.
+    resource: String,
+    parsed: HashMap<&'a str, Value>,
     rules: HashMap<Text, Applicable<'static>>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(values: &'a Values, effects: &'a [Effect], state: &'a State) -> Self {
-        Self { values, effects, state, parsed: Default::default(), rules: HashMap::new() }
+        Self { values, effects, state, resource: String::new(), parsed: HashMap::new(), rules: HashMap::new() }
     }
 
     pub fn resolve(&mut self, reference: &str) -> Result<Vec<Referent>, ReadError> {
         let address = Address::parse(reference);
         let resource = &reference[..reference.len() - address.rest.len()];
+        if self.resource != resource {
+            resource.clone_into(&mut self.resource);
+            self.parsed = HashMap::new();
+        }
         let mut rest = segments(address.rest).peekable();
         let key = rest.next_if(|part| matches!(part, Segment::Key(_))).map_or("", Segment::text);
         let path: Path = rest.map(Segment::step).collect();
@@ -37,6 +42,7 @@ impl<'a> Resolver<'a> {
             instances = self.instances(wanted).into_iter().filter(|it| !it.ends_with(']')).collect();
         }
         self.values.budget.spend(instances.len())?;
+        self.values.budget.copy(instances.iter().map(|instance| instance.len()).sum())?;
         Ok(instances.into_iter().map(|instance| (instance.clone(), self.read(instance, &path))).collect())
     }
 
@@ -61,10 +67,7 @@ impl<'a> Resolver<'a> {
             Some(_) => return None,
             None => {
                 let object = self.state.object(instance, "")?;
-                if self.parsed.0 != instance {
-                    self.parsed = (instance, self.state.values(object).unwrap_or_default());
-                }
-                &self.parsed.1
+                self.parsed.entry(instance).or_insert_with(|| self.state.values(object).unwrap_or_default())
             }
         };
         let value = whole.at(path).unwrap_or(&Value::Null);

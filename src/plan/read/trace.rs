@@ -194,6 +194,7 @@ impl<'a> Tracer<'a> {
     fn trace(&mut self, place: &Place<'a>, reference: &Text) -> Result<Source, ReadError> {
         let key = place.key(reference);
         if let Some(source) = self.traced.get(&key) {
+            self.values.budget.copy(source.0.iter().map(Term::size).sum())?;
             return Ok(source.clone());
         }
         let mut search = Search::default();
@@ -207,12 +208,14 @@ impl<'a> Tracer<'a> {
             }
         }
         let source = self.source(search.terms)?;
+        self.values.budget.copy(source.0.iter().map(Term::size).sum())?;
         self.traced.insert(key, source.clone());
         Ok(source)
     }
 
     fn follow(&mut self, place: &Place<'a>, reference: &Text, search: &mut Search<'a>) -> Result<(), ReadError> {
         let scope = &place.scope;
+        self.values.budget.copy(scope.address.len() + reference.len())?;
         let mut parts = segments(reference).peekable();
         let (head, name) = (parts.next().map_or("", Segment::text), parts.next().map_or("", Segment::text));
         match head {
