@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use foldhash::HashSet;
 
-use super::context::{Context, Scene, Side};
+use super::context::{Context, Shared, Side};
 use super::findings::BlindSpot;
 use super::names::{shown_address, shown_path, visible_path};
 use super::update::is_phantom;
@@ -18,9 +18,9 @@ pub fn blind_spots<'a>(plan: &'a Plan, effects: impl IntoIterator<Item = &'a Eff
     let key = DigestKey::new(&[0; 32]);
     let no_secrets = SecretIndex::default();
     let concealer = Concealer::new(&key, &no_secrets);
-    let scene = Scene::new(Rules::built_in(), &key, &concealer);
+    let shared = Shared::new(Rules::built_in(), &key, &concealer);
     let nothing_done = HashSet::default();
-    let context = Context::new(&scene, plan, plan, &nothing_done);
+    let context = Context::new(&shared, plan, plan, &nothing_done);
     let (phantoms, real): (Vec<_>, Vec<_>) =
         effects.into_iter().partition(|effect| is_phantom(&context, Side { plan, effect }));
     list(plan, &real, &phantoms)

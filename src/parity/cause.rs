@@ -38,12 +38,12 @@ fn in_origin(context: &Context, origins @ [_, current]: &[Origin; 2], module: &T
     if current.sources().flat_map(|it| it.objects()).any(|it| it.contains("archive_file.")) {
         return Some(ARCHIVE.to_owned());
     }
-    // A trial in a scratch context, so that asking doesn't make the module's variables count.
-    let scratch = context.scratch?;
-    if let Err(cause) = scratch.same_origin(origins, module) {
+    // A trial in a for_causes context, so that asking doesn't make the module's variables count.
+    let for_causes = context.for_causes?;
+    if let Err(cause) = for_causes.same_origin(origins, module) {
         return Some(cause);
     }
-    let names = reads_local(current).then(|| scratch.changed_variables(module)).filter(|names| !names.is_empty())?;
+    let names = reads_local(current).then(|| for_causes.changed_variables(module)).filter(|names| !names.is_empty())?;
     Some(format!("It is set through a local, and these variables differ: {}.", first_few(names.iter())))
 }
 

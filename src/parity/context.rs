@@ -11,14 +11,14 @@ use crate::rules::{Applicable, Rules, Subject};
 use crate::value::{DigestKey, Path, Step, Text};
 
 /// Holds for a whole comparison.
-pub struct Scene<'a> {
+pub struct Shared<'a> {
     pub rules: &'a Rules,
     pub key: &'a DigestKey,
     pub concealer: &'a Concealer<'a>,
     by_type: RefCell<HashMap<Text, Rc<Applicable<'a>>>>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Shared<'a> {
     pub fn new(rules: &'a Rules, key: &'a DigestKey, concealer: &'a Concealer<'a>) -> Self {
         Self { rules, key, concealer, by_type: RefCell::default() }
     }
@@ -56,17 +56,17 @@ impl<'a> Side<'a> {
 
 /// Holds for one approved plan against the current one.
 pub struct Context<'a, 's> {
-    pub scene: &'a Scene<'s>,
+    pub shared: &'a Shared<'s>,
     pub approved: &'a Plan,
     pub current: &'a Plan,
     pub commits: &'a [String],
     /// The addresses of the approved effects that have already happened.
     pub done: &'a HashSet<&'a str>,
     /// The other plans of the baseline, which account for what this one doesn't name.
-    pub companions: Vec<&'a Plan>,
+    pub baseline_plans: Vec<&'a Plan>,
     pub memo: Memo,
     /// For questions whose answers must leave no trace in the verdict.
-    pub scratch: Option<&'a Context<'a, 's>>,
+    pub for_causes: Option<&'a Context<'a, 's>>,
 }
 
 /// Answers that are the same for many effects, so that the cost stays linear.
@@ -123,16 +123,16 @@ impl<T: Clone> ByOrigin<T> {
 }
 
 impl<'a, 's> Context<'a, 's> {
-    pub fn new(scene: &'a Scene<'s>, approved: &'a Plan, current: &'a Plan, done: &'a HashSet<&'a str>) -> Self {
+    pub fn new(shared: &'a Shared<'s>, approved: &'a Plan, current: &'a Plan, done: &'a HashSet<&'a str>) -> Self {
         Self {
-            scene,
+            shared,
             approved,
             current,
             commits: &[],
             done,
-            companions: Vec::new(),
+            baseline_plans: Vec::new(),
             memo: Memo::default(),
-            scratch: None,
+            for_causes: None,
         }
     }
 

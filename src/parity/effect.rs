@@ -7,16 +7,16 @@ use foldhash::{HashMap, HashSet};
 
 use super::cause::{drift, likely_cause};
 use super::context::{Context, Side};
-use super::findings::{Difference, DifferenceKind, Excuse, Findings, Shown, hidden, visible};
+use super::findings::{Difference, DifferenceKind, Findings, Shown, Tolerance, hidden, visible};
 use super::names::{shown_address, shown_path, visible_path};
 use super::sources::describe;
 use super::update::is_computed;
-use super::walk::{Ends, Mismatch, Slot, Walk};
+use super::walk::{Mismatch, Mode, Slot, Walk};
 use crate::plan::{Action, Effect, Kind, Origin, Setting, Source};
 use crate::rules::Equivalence;
 use crate::value::{Path, Step, Value};
 
-const NOW_KNOWN: Excuse = Excuse("now_known", "It comes from an approved change that is proven done.");
+const NOW_KNOWN: Tolerance = Tolerance("now_known", "It comes from an approved change that is proven done.");
 
 /// The part of the approved effect that the current one is compared with.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,8 +41,11 @@ impl Part {
 pub fn compare(context: &Context, approved: &Effect, current: &Effect) -> Findings {
     let (a, c) = (marked_alike(context, approved, current, true), marked_alike(context, current, approved, false));
     let sides = [Side { plan: context.approved, effect: &a }, Side { plan: context.current, effect: &c }];
-    let mut pair =
-        Pair { walk: Walk::new(context, sides[0], sides[1]), findings: Findings::default(), address: OnceCell::new() };
+    let mut pair = EffectPair {
+        walk: Walk::new(context, sides[0], sides[1]),
+        findings: Findings::default(),
+        address: OnceCell::new(),
+    };
     let part = Part::of(approved, current);
     if part == Part::Whole && a.action != c.action {
         pair.note(DifferenceKind::Action, "", a.action.name(), c.action.name());
@@ -64,18 +67,18 @@ pub fn marked_alike<'e>(context: &Context, effect: &'e Effect, other: &Effect, a
     if effect.marks != other.marks {
         let plan = if approved { context.approved } else { context.current };
         let (marks, settings) = (effect.marks.union(&other.marks), &plan.config(&effect).settings);
-        context.scene.concealer.marked(effect.to_mut(), marks, settings);
+        context.shared.concealer.marked(effect.to_mut(), marks, settings);
     }
     effect
 }
 
-struct Pair<'a, 's> {
+struct EffectPair<'a, 's> {
     walk: Walk<'a, 's>,
     findings: Findings,
     address: OnceCell<String>,
 }
 
-impl<'a> Pair<'a, '_> {
+impl<'a> EffectPair<'a, '_> {
     /// Shortened once, and not for each finding.
     fn address(&self) -> &str {
         self.address.get_or_init(|| shown_address(&self.walk.current.effect.address))
@@ -125,23 +128,23 @@ impl<'a> Pair<'a, '_> {
         match &c.action {
             Action::Keep => {}
             Action::Update => walk.updates(),
-            Action::Create | Action::Read => walk.compare(afters.0, afters.1, Ends::After),
-            Action::Delete | Action::Forget => walk.compare(befores.0, befores.1, Ends::Before),
-            Action::Other(_) if c.kind == Kind::Invocation => walk.compare(afters.0, afters.1, Ends::After),
+            Action::Create | Action::Read => walk.compare(afters.0, afters.1, Mode::Afters),
+            Action::Delete | Action::Forget => walk.compare(befores.0, befores.1, Mode::Befores),
+            Action::Other(_) if c.kind == Kind::Invocation => walk.compare(afters.0, afters.1, Mode::Afters),
             Action::Other(_) => {
-                walk.compare(afters.0, afters.1, Ends::Exact);
-                walk.compare(befores.0, befores.1, Ends::Exact);
+                walk.compare(afters.0, afters.1, Mode::Exact);
+                walk.compare(befores.0, befores.1, Mode::Exact);
             }
             _ => {
-                walk.compare(afters.0, afters.1, Ends::After);
-                walk.compare(befores.0, befores.1, Ends::Before);
+                walk.compare(afters.0, afters.1, Mode::Afters);
+                walk.compare(befores.0, befores.1, Mode::Befores);
             }
         }
     }
 
     fn ignored(&mut self, path: &Path) -> bool {
         let rule = self.walk.rules().find(path, Equivalence::Ignore);
-        rule.inspect(|rule| self.walk.excused.push((path.clone(), (*rule).into()))).is_some()
+        rule.inspect(|rule| self.walk.tolerated.push((path.clone(), (*rule).into()))).is_some()
     }
 
     /// A configured value that is unknown in both plans must have the same source.
@@ -224,11 +227,11 @@ impl<'a> Pair<'a, '_> {
                 self.walk.mismatches.push(value);
             } else if self.same_origins(&value.path, &origins) {
                 any_follows = true;
-                self.walk.excused.push((value.path, NOW_KNOWN));
+                self.walk.tolerated.push((value.path, NOW_KNOWN));
             }
         }
         if any_follows {
-            self.walk.excused.extend(computed.into_iter().map(|value| (value.path, NOW_KNOWN)));
+            self.walk.tolerated.extend(computed.into_iter().map(|value| (value.path, NOW_KNOWN)));
         } else {
             self.walk.mismatches.extend(computed);
         }
@@ -240,9 +243,9 @@ impl<'a> Pair<'a, '_> {
             let cause = likely_cause(&self.walk, &mismatch);
             self.push(mismatch.kind, visible_path(&mismatch.path, &effect.marks), self.shown(&mismatch), cause);
         }
-        for (path, excuse) in &self.walk.excused {
+        for (path, tolerance) in &self.walk.tolerated {
             let address = self.address.get_or_init(|| shown_address(&effect.address));
-            self.findings.tolerate(address, visible_path(path, &effect.marks), *excuse);
+            self.findings.tolerate(address, visible_path(path, &effect.marks), *tolerance);
         }
         self.findings
     }

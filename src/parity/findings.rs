@@ -103,9 +103,9 @@ pub struct Tolerated {
 
 /// A rule's name and its reason.
 #[derive(Clone, Copy)]
-pub(super) struct Excuse<'a>(pub &'static str, pub &'a str);
+pub(super) struct Tolerance<'a>(pub &'static str, pub &'a str);
 
-impl<'a> From<&'a Rule> for Excuse<'a> {
+impl<'a> From<&'a Rule> for Tolerance<'a> {
     fn from(rule: &'a Rule) -> Self {
         Self(rule.equivalence.into(), &rule.reason)
     }
@@ -129,7 +129,7 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub fn tolerate(&mut self, address: &str, path: String, Excuse(rule, reason): Excuse) {
+    pub fn tolerate(&mut self, address: &str, path: String, Tolerance(rule, reason): Tolerance) {
         let address = shown_address(address);
         // Nothing shows that the hash beside the two paths was taken from these files.
         if rule == <&str>::from(Equivalence::LocalPath) {

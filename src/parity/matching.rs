@@ -2,19 +2,21 @@
 
 use foldhash::HashSet;
 
-use super::context::{Context, Scene, Side};
+use super::context::{Context, Shared, Side};
 use super::effect::{self, Part};
-use super::findings::{Difference, DifferenceKind, Excuse, Findings, Shown};
+use super::findings::{Difference, DifferenceKind, Findings, Shown, Tolerance};
 use super::proof::{self, Prover};
 use super::update::is_phantom;
 use super::{Approved, Comparison, Current, Standing, Usage, Verdict, blind_spots};
 use crate::plan::{Action, Effect, Kind, Plan};
 use crate::value::lookup;
 
-const PHANTOM: Excuse = Excuse("phantom", "This update changes nothing.");
-const DONE: Excuse = Excuse("done", "The current plan proves that this has happened.");
-const ALLOWED_BEFORE: Excuse = Excuse("allowed_before", "An apply of this change was allowed at an earlier commit.");
-const UNFINISHED: Excuse = Excuse("unfinished_replace", "This is the unfinished half of an approved replacement.");
+const PHANTOM: Tolerance = Tolerance("phantom", "This update changes nothing.");
+const DONE: Tolerance = Tolerance("done", "The current plan proves that this has happened.");
+const ALLOWED_BEFORE: Tolerance =
+    Tolerance("allowed_before", "An apply of this change was allowed at an earlier commit.");
+const UNFINISHED: Tolerance =
+    Tolerance("unfinished_replace", "This is the unfinished half of an approved replacement.");
 
 /// An approved effect, with the index of its plan.
 type Owned<'a> = (usize, &'a Effect);
@@ -33,14 +35,14 @@ struct Matcher<'a, 's> {
     partial: Vec<bool>,
 }
 
-pub fn run<'a>(scene: &'a Scene, baseline: &'a [Approved<'a>], current: Current<'a>) -> Comparison {
+pub fn run<'a>(shared: &'a Shared, baseline: &'a [Approved<'a>], current: Current<'a>) -> Comparison {
     let nothing = HashSet::default();
-    let plain: Vec<_> = baseline.iter().map(|it| Context::new(scene, it.plan, current.plan, &nothing)).collect();
+    let plain: Vec<_> = baseline.iter().map(|it| Context::new(shared, it.plan, current.plan, &nothing)).collect();
     let allowed = || baseline.iter().filter(|it| it.standing != Standing::Pending);
     let against =
-        |owner: &Approved<'a>| allowed().map(|it| Context::new(scene, it.plan, owner.plan, &nothing)).collect();
+        |owner: &Approved<'a>| allowed().map(|it| Context::new(shared, it.plan, owner.plan, &nothing)).collect();
     let allowed_against: Vec<_> = baseline.iter().map(against).collect();
-    let alone = Context::new(scene, current.plan, current.plan, &nothing);
+    let alone = Context::new(shared, current.plan, current.plan, &nothing);
     let mut matcher = Matcher {
         baseline,
         current: current.plan,
@@ -57,11 +59,11 @@ pub fn run<'a>(scene: &'a Scene, baseline: &'a [Approved<'a>], current: Current<
     if current.plan.effects.is_empty() {
         return Comparison::without_findings(Verdict::NoChanges, matcher.usage);
     }
-    let context = |(approved, scratch): (&Approved<'a>, _)| Context {
+    let context = |(approved, for_causes): (&Approved<'a>, _)| Context {
         commits: approved.commits,
-        companions: baseline.iter().map(|other| other.plan).collect(),
-        scratch: Some(scratch),
-        ..Context::new(scene, approved.plan, current.plan, &done)
+        baseline_plans: baseline.iter().map(|other| other.plan).collect(),
+        for_causes: Some(for_causes),
+        ..Context::new(shared, approved.plan, current.plan, &done)
     };
     let contexts: Vec<_> = baseline.iter().zip(&plain).map(context).collect();
     for effect in &real {
@@ -130,7 +132,7 @@ impl<'a> Matcher<'a, '_> {
                 }
             }
         }
-        proof::settle(&mut claims, pending);
+        proof::drop_waiting(&mut claims, pending);
         let proven: HashSet<_> = claims.iter().map(|(_, effect, _)| std::ptr::from_ref(*effect)).collect();
         for (index, effect) in missing {
             if proven.contains(&std::ptr::from_ref(effect)) {

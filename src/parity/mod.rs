@@ -139,7 +139,7 @@ pub fn compare(baseline: &[Approved], current: Current, rules: &Rules, key: &Dig
     let plans: Vec<_> = baseline.iter().map(|approved| concealed(approved.plan, &secrets, key)).collect();
     let baseline: Vec<_> = baseline.iter().zip(&plans).map(|(approved, plan)| Approved { plan, ..*approved }).collect();
     let plan = concealed(current.plan, &secrets, key);
-    matching::run(&context::Scene::new(rules, key, &concealer), &baseline, Current { plan: &plan, ..current })
+    matching::run(&context::Shared::new(rules, key, &concealer), &baseline, Current { plan: &plan, ..current })
 }
 
 fn concealed<'a>(plan: &'a Plan, secrets: &SecretIndex, key: &DigestKey) -> Cow<'a, Plan> {

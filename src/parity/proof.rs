@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::context::{Context, Side};
 use super::sources::{instances, reads_local};
 use super::update::is_computed;
-use super::walk::{Ends, Walk};
+use super::walk::{Mode, Walk};
 use crate::plan::{Action, Effect, Kind, Object, Plan, Source, State, Term, without_tokens};
 use crate::rules::Equivalence;
 use crate::value::{Path, Text, Value};
@@ -38,7 +38,7 @@ impl<'a> Prover<'a> {
         let concealed = self.concealed.get_or_init(|| {
             let entry = |object: &'a Object| {
                 let mut address = object.address.clone();
-                context.scene.concealer.address(&mut address);
+                context.shared.concealer.address(&mut address);
                 (address, &object.address)
             };
             self.state.objects.iter().map(entry).collect()
@@ -63,7 +63,7 @@ impl<'a> Prover<'a> {
                 Some(output) => {
                     let exposed = output.public && context.approved.config(effect).sensitive;
                     let may_be_done =
-                        *action != Action::Delete && !exposed && (output.settled || !effect.after.has_unknown());
+                        *action != Action::Delete && !exposed && (output.no_op || !effect.after.has_unknown());
                     may_be_done.then(|| output.value.clone())?
                 }
             },
@@ -73,7 +73,7 @@ impl<'a> Prover<'a> {
             }
             (Kind::Resource, Action::Keep | Action::Read) => self.state.values(object?)?,
             (Kind::Resource, action) if *action == Action::Update || action.creates() => {
-                self.state.values(object.filter(|object| object.settled || idle)?)?
+                self.state.values(object.filter(|object| object.no_op || idle)?)?
             }
             _ => return None,
         };
@@ -82,14 +82,14 @@ impl<'a> Prover<'a> {
         let mut walk = Walk::new(context, approved, Side { effect: &found, ..approved });
         let proven = if effect.kind == Kind::Output {
             await_unknowns(approved, &found.after, &mut evidence)
-                && walk.agree(Some(&effect.after), Some(&found.after), Ends::Proof)
+                && walk.agree(Some(&effect.after), Some(&found.after), Mode::Proof)
         } else if effect.action == Action::Update {
             has_edits(&mut walk)
                 && !identity_changed(&mut walk)
                 && await_unknowns(approved, &found.after, &mut evidence)
         } else {
             walk.untouched = effect.action == Action::Keep;
-            walk.agree(Some(&effect.after), Some(&found.after), Ends::Proof)
+            walk.agree(Some(&effect.after), Some(&found.after), Mode::Proof)
                 && (!effect.action.replaces() || identity_changed(&mut walk) || has_known_edit(&mut walk))
         };
         proven.then_some(evidence)
@@ -97,15 +97,15 @@ impl<'a> Prover<'a> {
 
     /// Whether any object that the approved plan left alone is still there.
     pub fn is_same_state(&self, context: &Context) -> bool {
-        let bystanders = &context.approved.bystanders;
+        let unchanged_sample = &context.approved.unchanged_sample;
         let mut objects = self.state.objects.iter().filter(|object| object.managed);
-        bystanders.is_empty()
-            || objects.any(|object| bystanders.contains(&self.state.name_of(object, context.scene.key)))
+        unchanged_sample.is_empty()
+            || objects.any(|object| unchanged_sample.contains(&self.state.name_of(object, context.shared.key)))
     }
 }
 
 fn concealed_like(effect: &Effect, mut value: Value, context: &Context) -> Value {
-    let concealer = context.scene.concealer;
+    let concealer = context.shared.concealer;
     concealer.copies(&mut value, effect.has_schema());
     concealer.under_marks(&mut value, &effect.marks, effect.has_schema());
     value
@@ -117,8 +117,8 @@ fn has_edits(walk: &mut Walk) -> bool {
         let found = now.at(&edit.path);
         walk.path = edit.path;
         // The equivalences of a refresh must not let the old value pass for the new one.
-        walk.agree(edit.after, found, Ends::Proof)
-            && (edit.after.is_some_and(Value::has_unknown) || !walk.agree(edit.before, found, Ends::Exact))
+        walk.agree(edit.after, found, Mode::Proof)
+            && (edit.after.is_some_and(Value::has_unknown) || !walk.agree(edit.before, found, Mode::Exact))
     })
 }
 
@@ -129,7 +129,7 @@ fn has_known_edit(walk: &mut Walk) -> bool {
         let found = now.at(&edit.path);
         let computed = is_computed(side, &edit);
         walk.path = edit.path;
-        visible && !computed && !walk.agree(edit.before, found, Ends::Proof)
+        visible && !computed && !walk.agree(edit.before, found, Mode::Proof)
     })
 }
 
@@ -139,7 +139,7 @@ fn identity_changed(walk: &mut Walk) -> bool {
         // An update may give an object a new name.
         let kept = effect.action != Action::Update || effect.before.at(&path) == effect.after.at(&path);
         let (old, new) = (effect.before.at(&path), now.at(&path));
-        kept && old.is_some() && new.is_some() && !walk.agree(old, new, Ends::Exact)
+        kept && old.is_some() && new.is_some() && !walk.agree(old, new, Mode::Exact)
     })
 }
 
@@ -168,7 +168,7 @@ fn await_unknowns(side: Side, now: &Value, evidence: &mut Evidence) -> bool {
 }
 
 /// Drops each claim that awaits a `pending` effect, or a claim that is dropped.
-pub fn settle<'p>(claims: &mut Vec<(&'p Plan, &'p Effect, Evidence)>, mut pending: Vec<&'p str>) {
+pub fn drop_waiting<'p>(claims: &mut Vec<(&'p Plan, &'p Effect, Evidence)>, mut pending: Vec<&'p str>) {
     // Who waits on each reference of each plan, where `None` is the plan's `relevant_attributes`.
     let mut waiters: HashMap<(*const Plan, Option<&Text>), Vec<usize>> = HashMap::default();
     let mut awaited_by: HashMap<&str, Vec<_>> = HashMap::default();

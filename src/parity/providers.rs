@@ -26,7 +26,7 @@ impl<'s> Context<'_, 's> {
             return self.provider_pair(a, c, current, findings);
         }
         let is_unknown = |name: &&String| current.effect.after.get(name).is_some_and(Value::has_unknown);
-        let tag_rules = self.scene.rules.iter().filter(|rule| rule.equivalence == Equivalence::DefaultTags);
+        let tag_rules = self.shared.rules.iter().filter(|rule| rule.equivalence == Equivalence::DefaultTags);
         let unknown_tags = tag_rules.flat_map(|rule| &rule.beside).filter(is_unknown).cloned().collect();
         if !self.memo.provider_sources.borrow_mut().insert((source.clone(), unknown_tags)) {
             return;
@@ -51,7 +51,7 @@ impl<'s> Context<'_, 's> {
             return;
         }
         let unset = Provider { source: named.source.clone(), ..Provider::default() };
-        let pair = Pair { context: self, approved: a.unwrap_or(&unset), current: c.unwrap_or(&unset), named };
+        let pair = ProviderPair { context: self, approved: a.unwrap_or(&unset), current: c.unwrap_or(&unset), named };
         pair.settings(tags_unknown, findings);
         pair.callers(findings);
     }
@@ -62,7 +62,7 @@ impl<'s> Context<'_, 's> {
     }
 
     fn rules_for(&self, provider: &Provider) -> Applicable<'s> {
-        let about = |address: &str| self.scene.rules.about(Subject::untyped(address));
+        let about = |address: &str| self.shared.rules.about(Subject::untyped(address));
         about(&provider.address).and(about(&provider.kind()))
     }
 
@@ -88,14 +88,14 @@ impl<'s> Context<'_, 's> {
     }
 }
 
-struct Pair<'a, 's> {
+struct ProviderPair<'a, 's> {
     context: &'a Context<'a, 's>,
     approved: &'a Provider,
     current: &'a Provider,
     named: &'a Provider,
 }
 
-impl Pair<'_, '_> {
+impl ProviderPair<'_, '_> {
     fn settings(&self, tags_unknown: bool, findings: &mut Findings) {
         let rules = self.context.rules_for(self.named);
         let mut settings: BTreeMap<&Path, [Option<&ProviderSetting>; 2]> = BTreeMap::new();
@@ -107,7 +107,7 @@ impl Pair<'_, '_> {
         for (path, [a, c]) in settings {
             let accounts = a.and_then(|it| it.shown.as_ref()).zip(c.and_then(|it| it.shown.as_ref()));
             let role = rules.find(path, Equivalence::Role);
-            let excuse = rules.at(path).find(|rule| match rule.equivalence {
+            let tolerance = rules.at(path).find(|rule| match rule.equivalence {
                 Equivalence::Credential | Equivalence::Ignore => true,
                 Equivalence::DefaultTags => !tags_unknown,
                 Equivalence::Role if a.is_none() || c.is_none() => self.same_known_caller(),
@@ -116,7 +116,7 @@ impl Pair<'_, '_> {
                 }
                 _ => false,
             });
-            if let Some(rule) = excuse {
+            if let Some(rule) = tolerance {
                 if a.map(|it| &it.source) != c.map(|it| &it.source) {
                     findings.tolerate(&self.named.address, shown_path(path), rule.into());
                 }

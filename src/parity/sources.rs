@@ -20,10 +20,10 @@ const CODE_CHANGED: &str = "The code changed after the review.";
 
 impl<'s> Context<'_, 's> {
     fn waiver(&self, variable: &str) -> Option<&'s Rule> {
-        let scene = self.scene;
+        let shared = self.shared;
         let address = format!("variable.{variable}");
-        (!scene.rules.own.is_empty())
-            .then(|| scene.rules_about(Subject::untyped(&address)).find(&[], Equivalence::Ignore))?
+        (!shared.rules.own.is_empty())
+            .then(|| shared.rules_about(Subject::untyped(&address)).find(&[], Equivalence::Ignore))?
     }
 
     /// The terms of `one` that `other` lacks, less waived variables whose value is all that differs.
@@ -170,7 +170,7 @@ impl<'s> Context<'_, 's> {
     }
 
     fn was_relevant(&self, reference: &Text) -> bool {
-        is_relevant(self.approved, reference) || self.companions.iter().any(|plan| is_relevant(plan, reference))
+        is_relevant(self.approved, reference) || self.baseline_plans.iter().any(|plan| is_relevant(plan, reference))
     }
 
     /// Whether a value of this origin can have become known by effects that are proven done.

@@ -6,11 +6,11 @@
 use foldhash::HashSet;
 
 use super::concealed;
-use super::context::{Context, Scene, Side};
+use super::context::{Context, Shared, Side};
 use super::effect::marked_alike;
 use super::proof::Prover;
 use super::update::is_computed;
-use super::walk::{Ends, Walk};
+use super::walk::{Mode, Walk};
 use crate::plan::{Action, Concealer, Effect, Plan, Reading, SecretIndex};
 use crate::rules::Rules;
 use crate::value::{DigestKey, Path, Step, Text, Value, lookup};
@@ -31,11 +31,11 @@ pub fn undone(approved: &Plan, current: &Reading, key: &DigestKey) -> Undone {
     }
     let secrets = SecretIndex::union([&approved.secrets, &current.plan.secrets]);
     let concealer = Concealer::new(key, &secrets);
-    let scene = Scene::new(Rules::built_in(), key, &concealer);
+    let shared = Shared::new(Rules::built_in(), key, &concealer);
     let approved = concealed(approved, &secrets, key);
     let plan = concealed(&current.plan, &secrets, key);
     let nothing_done = HashSet::default();
-    let context = Context::new(&scene, &approved, &plan, &nothing_done);
+    let context = Context::new(&shared, &approved, &plan, &nothing_done);
     let last_written = Prover::new(&current.before_drift);
 
     let drifted = plan.drifted.iter().map(|(address, _)| address);
@@ -73,9 +73,9 @@ fn reverted_paths(context: &Context, approved: &Effect, current: &Effect, writte
     for edit in walk.real_edits().into_iter().filter(|edit| !is_computed(side, edit)) {
         walk.path.clone_from(&edit.path);
         let refreshed = current.before.at(&edit.path);
-        let has_drifted = !walk.agree(written.at(&edit.path), refreshed, Ends::Edit { approved: true });
-        let has_old_value = walk.agree(edit.before, refreshed, Ends::Before);
-        let is_planned_again = walk.agree(edit.after, current.after.at(&edit.path), Ends::Proof);
+        let has_drifted = !walk.agree(written.at(&edit.path), refreshed, Mode::Edit { approved: true });
+        let has_old_value = walk.agree(edit.before, refreshed, Mode::Befores);
+        let is_planned_again = walk.agree(edit.after, current.after.at(&edit.path), Mode::Proof);
         if has_drifted && has_old_value && is_planned_again {
             reverted.push(edit.path);
         }

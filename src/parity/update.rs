@@ -1,22 +1,22 @@
 //! Whether two updates make the same edits.
 
 use super::context::{Context, Side};
-use super::findings::{DifferenceKind, Excuse};
-use super::walk::{Ends, Slot, Walk};
+use super::findings::{DifferenceKind, Tolerance};
+use super::walk::{Mode, Slot, Walk};
 use crate::plan::{Action, Edit, Kind, edits, every_edit, walks_elementwise};
 use crate::rules::Equivalence;
 use crate::value::{Step, Value, side_by_side};
 
-const LEFT_ALONE: Excuse = Excuse("left_alone", "Neither plan changes it.");
+const LEFT_ALONE: Tolerance = Tolerance("left_alone", "Neither plan changes it.");
 
 /// What each plan has at one path: `before`, then `after`.
 #[derive(Clone, Copy)]
-struct Square<'a> {
+struct EditPair<'a> {
     approved: [Slot<'a>; 2],
     current: [Slot<'a>; 2],
 }
 
-impl<'a> Square<'a> {
+impl<'a> EditPair<'a> {
     fn slots(self) -> [Slot<'a>; 4] {
         [self.approved[0], self.approved[1], self.current[0], self.current[1]]
     }
@@ -42,11 +42,11 @@ impl<'a> Square<'a> {
 impl<'a> Walk<'a, '_> {
     pub fn updates(&mut self) {
         let ends = |side: Side<'a>| [Some(&side.effect.before), Some(&side.effect.after)];
-        self.square(Square { approved: ends(self.approved), current: ends(self.current) }, false);
+        self.square(EditPair { approved: ends(self.approved), current: ends(self.current) }, false);
     }
 
     /// `names_element` is set for the scalars that say which element of an array is being edited.
-    fn square(&mut self, square: Square<'a>, names_element: bool) {
+    fn square(&mut self, square: EditPair<'a>, names_element: bool) {
         if square.approved == square.current {
             return;
         }
@@ -54,7 +54,7 @@ impl<'a> Walk<'a, '_> {
             let element = matches!(self.path.last(), Some(Step::Index(_)));
             let edited = element && (self.owns_edit(square.approved, true) || self.owns_edit(square.current, false));
             for (key, [a0, a1, c0, c1]) in side_by_side(square.slots()) {
-                let child = Square { approved: [a0, a1], current: [c0, c1] };
+                let child = EditPair { approved: [a0, a1], current: [c0, c1] };
                 let names_element = edited && child.slots().iter().flatten().all(|value| !value.any(&Value::is_object));
                 self.below(Step::Key(key.clone()), |walk| walk.square(child, names_element));
             }
@@ -75,35 +75,35 @@ impl<'a> Walk<'a, '_> {
             (Some(Value::Object(_)), Some(Value::Object(_))) => side_by_side([before, after])
                 .any(|(key, ends)| self.below(Step::Key(key.clone()), |walk| walk.owns_edit(ends, approved))),
             (Some(old), Some(new)) if walks_elementwise(old, new) => false,
-            _ => !self.agree(before, after, Ends::Edit { approved }),
+            _ => !self.agree(before, after, Mode::Edit { approved }),
         }
     }
 
-    fn leaf(&mut self, Square { approved, current }: Square<'a>, names_element: bool) {
+    fn leaf(&mut self, EditPair { approved, current }: EditPair<'a>, names_element: bool) {
         let left_alone = |[before, after]: [Slot; 2], approved| {
-            !after.is_some_and(Value::has_unknown) && self.agree(before, after, Ends::Edit { approved })
+            !after.is_some_and(Value::has_unknown) && self.agree(before, after, Mode::Edit { approved })
         };
         if !left_alone(approved, true) || !left_alone(current, false) {
-            self.compare(approved[1], current[1], Ends::After);
+            self.compare(approved[1], current[1], Mode::Afters);
             // A computed attribute that one plan lacks has no `before` to compare.
             let lacking =
                 matches!([approved[1], current[1]], [None, Some(Value::Unknown)] | [Some(Value::Unknown), None]);
             if !lacking {
-                self.compare(approved[0], current[0], Ends::Before);
+                self.compare(approved[0], current[0], Mode::Befores);
             }
             return;
         }
         self.untouched = true;
-        let (found, excused) = (self.mismatches.len(), self.excused.len());
-        self.compare(approved[0], current[0], Ends::Before);
+        let (found, tolerated) = (self.mismatches.len(), self.tolerated.len());
+        self.compare(approved[0], current[0], Mode::Befores);
         self.untouched = false;
         if self.mismatches.len() > found && !names_element {
             self.mismatches.truncate(found);
-            self.excused.truncate(excused);
+            self.tolerated.truncate(tolerated);
             if self.configured_differently() {
                 self.differ(DifferenceKind::Configuration, approved[1], current[1]);
             } else {
-                self.excuse(LEFT_ALONE);
+                self.tolerate(LEFT_ALONE);
             }
         }
     }
@@ -124,7 +124,7 @@ impl<'a> Walk<'a, '_> {
         let mut found = edits(&effect.before, &effect.after);
         found.retain(|edit| {
             self.path.clone_from(&edit.path);
-            !self.agree(edit.before, edit.after, Ends::Edit { approved: true })
+            !self.agree(edit.before, edit.after, Mode::Edit { approved: true })
         });
         self.path.clear();
         found
@@ -141,7 +141,7 @@ impl<'a> Walk<'a, '_> {
                     other => other == Equivalence::Ignore,
                 });
                 let both_empty = [a, c].iter().flatten().all(|value| value.is_empty());
-                if a.is_some() && c.is_some() && !both_empty && !waived && !self.agree(a, c, Ends::Exact) {
+                if a.is_some() && c.is_some() && !both_empty && !waived && !self.agree(a, c, Mode::Exact) {
                     self.differ(DifferenceKind::Identity, a, c);
                 }
             }
@@ -151,7 +151,7 @@ impl<'a> Walk<'a, '_> {
             for (key, part) in a.fields().iter().filter(|(_, part)| !part.is_empty()) {
                 self.path = vec![Step::Key("identity".into()), Step::Key(key.clone())];
                 if c.get(key)
-                    .is_some_and(|other| !other.is_empty() && !self.agree(Some(part), Some(other), Ends::Exact))
+                    .is_some_and(|other| !other.is_empty() && !self.agree(Some(part), Some(other), Mode::Exact))
                 {
                     self.differ(DifferenceKind::Identity, Some(part), c.get(key));
                 }
@@ -178,7 +178,7 @@ pub fn is_phantom(context: &Context, side: Side) -> bool {
     let all_equivalent = every_edit(&effect.before, &effect.after, |edit| {
         is_computed(side, &edit) || {
             (any_written, walk.path) = (true, edit.path);
-            walk.agree(edit.before, edit.after, Ends::Edit { approved: true })
+            walk.agree(edit.before, edit.after, Mode::Edit { approved: true })
         }
     });
     all_equivalent && (any_written || effect.marks_change && effect.before == effect.after)

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::context::{Context, Side};
-use super::findings::{DifferenceKind, Excuse};
+use super::findings::{DifferenceKind, Tolerance};
 use crate::plan::{Action, is_token};
 use crate::rules::{Applicable, Equivalence, Rule};
 use crate::value::document::Format;
@@ -14,11 +14,11 @@ pub type Slot<'a> = Option<&'a Value>;
 
 /// Which two values are being compared.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Ends {
+pub enum Mode {
     /// The `before` of each plan.
-    Before,
+    Befores,
     /// The `after` of each plan.
-    After,
+    Afters,
     /// The two ends of an edit in the approved effect, or else in the current one.
     Edit { approved: bool },
     /// The approved `after`, and the object as it is now.
@@ -40,7 +40,7 @@ pub struct Walk<'a, 's> {
     pub current: Side<'a>,
     pub path: Path,
     pub mismatches: Vec<Mismatch<'a>>,
-    pub excused: Vec<(Path, Excuse<'s>)>,
+    pub tolerated: Vec<(Path, Tolerance<'s>)>,
     /// Values that were unknown at review and are known now. Their sources are judged later.
     pub now_known: Vec<Mismatch<'a>>,
     /// Set while comparing attributes that neither plan edits.
@@ -48,20 +48,20 @@ pub struct Walk<'a, 's> {
     rules: OnceCell<Rc<Applicable<'s>>>,
 }
 
-const NULL_IS_ABSENT: Excuse = Excuse("null_is_absent", "A null attribute is the same as an absent one.");
-const NULL_IS_EMPTY: Excuse = Excuse("null_is_empty", "A refresh turns null into an empty value.");
-const NEW_IN_SCHEMA: Excuse = Excuse("new_in_schema", "Only one provider version has this attribute.");
-const COMPUTED: Excuse = Excuse("computed", "The provider computes it anew.");
+const NULL_IS_ABSENT: Tolerance = Tolerance("null_is_absent", "A null attribute is the same as an absent one.");
+const NULL_IS_EMPTY: Tolerance = Tolerance("null_is_empty", "A refresh turns null into an empty value.");
+const NEW_IN_SCHEMA: Tolerance = Tolerance("new_in_schema", "Only one provider version has this attribute.");
+const COMPUTED: Tolerance = Tolerance("computed", "The provider computes it anew.");
 
 impl<'a, 's> Walk<'a, 's> {
     pub fn new(context: &'a Context<'a, 's>, approved: Side<'a>, current: Side<'a>) -> Self {
-        let (mismatches, excused, now_known) = Default::default();
+        let (mismatches, tolerated, now_known) = Default::default();
         let (path, rules) = Default::default();
-        Self { context, approved, current, path, mismatches, excused, now_known, untouched: false, rules }
+        Self { context, approved, current, path, mismatches, tolerated, now_known, untouched: false, rules }
     }
 
     pub fn rules(&self) -> &Applicable<'s> {
-        self.rules.get_or_init(|| self.context.scene.rules_about(self.current.effect.subject()))
+        self.rules.get_or_init(|| self.context.shared.rules_about(self.current.effect.subject()))
     }
 
     pub fn below<T>(&mut self, step: Step, visit: impl FnOnce(&mut Self) -> T) -> T {
@@ -75,50 +75,50 @@ impl<'a, 's> Walk<'a, 's> {
         self.mismatches.push(Mismatch { path: self.path.clone(), kind, values: [approved, current] });
     }
 
-    pub fn excuse(&mut self, excuse: impl Into<Excuse<'s>>) {
-        self.excused.push((self.path.clone(), excuse.into()));
+    pub fn tolerate(&mut self, tolerance: impl Into<Tolerance<'s>>) {
+        self.tolerated.push((self.path.clone(), tolerance.into()));
     }
 
     /// Whether two values are the same, without recording anything.
-    pub fn agree(&self, a: Slot, b: Slot, ends: Ends) -> bool {
+    pub fn agree(&self, a: Slot, b: Slot, mode: Mode) -> bool {
         a == b || {
             let mut trial = Walk::new(self.context, self.approved, self.current);
             (trial.path, trial.untouched, trial.rules) = (self.path.clone(), self.untouched, self.rules.clone());
-            trial.compare(a, b, ends);
+            trial.compare(a, b, mode);
             trial.mismatches.is_empty()
         }
     }
 
-    pub fn compare(&mut self, a: Slot<'a>, b: Slot<'a>, ends: Ends) {
-        if a == b || self.same_secret(a, b) || ends == Ends::Proof && a == Some(&Value::Unknown) {
+    pub fn compare(&mut self, a: Slot<'a>, b: Slot<'a>, mode: Mode) {
+        if a == b || self.same_secret(a, b) || mode == Mode::Proof && a == Some(&Value::Unknown) {
             return;
         }
-        if let Some(excuse) = (ends != Ends::Exact).then(|| self.equivalence(a, b, ends)).flatten() {
-            return self.excuse(excuse);
+        if let Some(tolerance) = (mode != Mode::Exact).then(|| self.equivalence(a, b, mode)).flatten() {
+            return self.tolerate(tolerance);
         }
         match (a, b) {
-            (Some(Value::Unknown), _) if ends == Ends::After && !self.context.done.is_empty() => {
+            (Some(Value::Unknown), _) if mode == Mode::Afters && !self.context.done.is_empty() => {
                 self.now_known.push(Mismatch { path: self.path.clone(), kind: DifferenceKind::Value, values: [a, b] });
             }
             (Some(Value::Object(_)), Some(Value::Object(_))) => {
                 for (key, [a, b]) in side_by_side([a, b]).filter(|(_, [a, b])| a != b) {
-                    self.below(Step::Key(key.clone()), |walk| walk.compare(a, b, ends));
+                    self.below(Step::Key(key.clone()), |walk| walk.compare(a, b, mode));
                 }
             }
-            (Some(x @ Value::Array(xs)), Some(y @ Value::Array(ys))) if xs.len() == ys.len() => self.arrays(x, y, ends),
-            _ => self.differ(kind(ends), a, b),
+            (Some(x @ Value::Array(xs)), Some(y @ Value::Array(ys))) if xs.len() == ys.len() => self.arrays(x, y, mode),
+            _ => self.differ(kind(mode), a, b),
         }
     }
 
-    fn arrays(&mut self, a: &'a Value, b: &'a Value, ends: Ends) {
+    fn arrays(&mut self, a: &'a Value, b: &'a Value, mode: Mode) {
         let start = self.mismatches.len();
         for (index, (x, y)) in a.items().iter().zip(b.items()).enumerate().filter(|(_, (x, y))| x != y) {
-            self.below(Step::Index(index), |walk| walk.compare(Some(x), Some(y), ends));
+            self.below(Step::Index(index), |walk| walk.compare(Some(x), Some(y), mode));
         }
         // Only arrays of objects have elements of their own, but one long string still reads best alone.
         let is_text = |slot: Slot| slot.and_then(Value::as_str).is_some_and(|text| text.contains('\n'));
         if self.mismatches.len() > start
-            && ends == Ends::Proof
+            && mode == Mode::Proof
             && a.has_unknown()
             && self.same_set(a.items(), b.items())
         {
@@ -130,7 +130,7 @@ impl<'a, 's> Walk<'a, 's> {
             [only] if only.values.into_iter().any(is_text) => {}
             _ => {
                 self.mismatches.truncate(start);
-                self.differ(kind(ends), Some(a), Some(b));
+                self.differ(kind(mode), Some(a), Some(b));
             }
         }
     }
@@ -145,7 +145,7 @@ impl<'a, 's> Walk<'a, 's> {
             && members.into_iter().all(|(index, member)| {
                 let from = if member.has_unknown() { 0 } else { earliest };
                 let fits = |walk: &mut Self| {
-                    (from..now.len()).find(|at| !taken[*at] && walk.agree(Some(member), Some(&now[*at]), Ends::Proof))
+                    (from..now.len()).find(|at| !taken[*at] && walk.agree(Some(member), Some(&now[*at]), Mode::Proof))
                 };
                 self.below(Step::Index(index), fits).map(|at| (taken[at], earliest) = (true, at)).is_some()
             })
@@ -153,59 +153,59 @@ impl<'a, 's> Walk<'a, 's> {
 
     fn same_secret(&self, a: Slot, b: Slot) -> bool {
         let (Some(a), Some(b)) = (a, b) else { return false };
-        let key = self.context.scene.key;
+        let key = self.context.shared.key;
         (matches!(a, Value::Secret(_)) || matches!(b, Value::Secret(_))) && key.value(a) == key.value(b)
     }
 
     /// The effects that the two values come from.
-    fn sides(&self, ends: Ends) -> [Side<'a>; 2] {
-        match ends {
-            Ends::Edit { approved: true } | Ends::Proof => [self.approved; 2],
-            Ends::Edit { approved: false } => [self.current; 2],
+    fn sides(&self, mode: Mode) -> [Side<'a>; 2] {
+        match mode {
+            Mode::Edit { approved: true } | Mode::Proof => [self.approved; 2],
+            Mode::Edit { approved: false } => [self.current; 2],
             _ => [self.approved, self.current],
         }
     }
 
-    fn equivalence(&self, a: Slot, b: Slot, ends: Ends) -> Option<Excuse<'s>> {
-        let named = self.rules().at(&self.path).find(|rule| self.rule_holds(rule, a, b, ends));
-        named.map(Excuse::from).or_else(|| self.moot_before(ends)).or_else(|| self.absence(a, b, ends))
+    fn equivalence(&self, a: Slot, b: Slot, mode: Mode) -> Option<Tolerance<'s>> {
+        let named = self.rules().at(&self.path).find(|rule| self.rule_holds(rule, a, b, mode));
+        named.map(Tolerance::from).or_else(|| self.computed_anew(mode)).or_else(|| self.absence(a, b, mode))
     }
 
-    fn rule_holds(&self, rule: &Rule, a: Slot, b: Slot, ends: Ends) -> bool {
+    fn rule_holds(&self, rule: &Rule, a: Slot, b: Slot, mode: Mode) -> bool {
         // A rule that held between the two ends of an edit could hide a whole update.
-        let between_plans = !matches!(ends, Ends::Edit { .. });
+        let between_plans = !matches!(mode, Mode::Edit { .. });
         match rule.equivalence {
             Equivalence::Ignore => between_plans,
             Equivalence::MergeCommit => between_plans && self.same_but_for_commit(a, b),
-            Equivalence::Bookkeeping => between_plans || !self.sides(ends)[0].configures(&self.path),
+            Equivalence::Bookkeeping => between_plans || !self.sides(mode)[0].configures(&self.path),
             Equivalence::Autoscaled => self.untouched,
-            Equivalence::LocalPath => between_plans && is_text(a) && is_text(b) && self.same_hash(rule, ends),
-            Equivalence::StateOnly => ends == Ends::Before && self.is_state_only(),
+            Equivalence::LocalPath => between_plans && is_text(a) && is_text(b) && self.same_hash(rule, mode),
+            Equivalence::StateOnly => mode == Mode::Befores && self.is_state_only(),
             other => other.format().is_some_and(|format| self.same_document(format, a, b)),
         }
     }
 
     fn same_document(&self, format: Format, a: Slot, b: Slot) -> bool {
         let digest = |slot: Slot| match slot? {
-            Value::String(text) => Some(self.context.scene.key.value(&format.parse(text)?)),
+            Value::String(text) => Some(self.context.shared.key.value(&format.parse(text)?)),
             Value::Secret(secret) => secret.documents.iter().find(|it| it.0 == format).map(|it| it.1),
             _ => None,
         };
         digest(a).is_some_and(|digest_a| Some(digest_a) == digest(b))
     }
 
-    fn same_hash(&self, rule: &Rule, ends: Ends) -> bool {
-        let [a, b] = self.sides(ends);
-        let (first, second) = match ends {
-            Ends::Before => (&a.effect.before, &b.effect.before),
-            Ends::Proof => (&a.effect.after, &self.current.effect.after),
+    fn same_hash(&self, rule: &Rule, mode: Mode) -> bool {
+        let [a, b] = self.sides(mode);
+        let (first, second) = match mode {
+            Mode::Befores => (&a.effect.before, &b.effect.before),
+            Mode::Proof => (&a.effect.after, &self.current.effect.after),
             _ => (&a.effect.after, &b.effect.after),
         };
         rule.beside.iter().any(|name| {
             let path = [&self.path[..self.path.len().saturating_sub(1)], &[Step::Key(name.into())]].concat();
             let (x, y) = (first.at(&path), second.at(&path));
             // A hash that the configuration doesn't set describes the old upload, not the file.
-            let describes_file = ends == Ends::Before || a.configures(&path) && b.configures(&path);
+            let describes_file = mode == Mode::Befores || a.configures(&path) && b.configures(&path);
             is_text(x) && (x == y || self.same_secret(x, y)) && describes_file
         })
     }
@@ -248,8 +248,8 @@ impl<'a, 's> Walk<'a, 's> {
         reads
     }
 
-    fn moot_before(&self, ends: Ends) -> Option<Excuse<'s>> {
-        let moot = ends == Ends::Before
+    fn computed_anew(&self, mode: Mode) -> Option<Tolerance<'s>> {
+        let moot = mode == Mode::Befores
             && self.unknown_in_both()
             && !self.approved.configures(&self.path)
             && !self.current.configures(&self.path)
@@ -258,8 +258,8 @@ impl<'a, 's> Walk<'a, 's> {
     }
 
     /// The equivalences in which one value is null or absent.
-    fn absence(&self, a: Slot, b: Slot, ends: Ends) -> Option<Excuse<'s>> {
-        let sides = self.sides(ends);
+    fn absence(&self, a: Slot, b: Slot, mode: Mode) -> Option<Tolerance<'s>> {
+        let sides = self.sides(mode);
         let (lacking, other, holder) = match (a, b) {
             (None, Some(other)) | (Some(Value::Null), Some(other)) => (a, other, sides[1]),
             (Some(other), None | Some(Value::Null)) => (b, other, sides[0]),
@@ -269,15 +269,15 @@ impl<'a, 's> Walk<'a, 's> {
         let inside = origins.iter().any(|origin| origin.inside);
         let configured = origins.iter().any(|origin| origin.is_configured());
         // Providers store a zero value for what was null, but never null for what was written.
-        let filled_in = ends == Ends::Proof && lacking == a && !inside;
-        let refreshed = ends == Ends::Before || filled_in;
+        let filled_in = mode == Mode::Proof && lacking == a && !inside;
+        let refreshed = mode == Mode::Befores || filled_in;
         // In a computed map such as `tags_all`, an absent key is not an unset attribute.
         let attribute = matches!(self.path[..], [_] | [.., Step::Index(_), _]);
         let updated = holder.effect.action == Action::Update;
         match other {
             Value::Null => (!inside).then_some(NULL_IS_ABSENT),
             Value::Unknown => {
-                (ends == Ends::After && !configured && (lacking.is_none() || !updated)).then_some(COMPUTED)
+                (mode == Mode::Afters && !configured && (lacking.is_none() || !updated)).then_some(COMPUTED)
             }
             _ if other.is_empty() && (lacking.is_some() || attribute && !inside) => {
                 (refreshed || !configured).then_some(NULL_IS_EMPTY)
@@ -288,9 +288,9 @@ impl<'a, 's> Walk<'a, 's> {
             _ if lacking.is_none() && self.path.len() == 1 && !configured => {
                 let after = holder.effect.after.at(&self.path);
                 let edited = updated && after != Some(&Value::Unknown) && after != holder.effect.before.at(&self.path);
-                (ends == Ends::Proof
-                    || ends == Ends::Before && !edited
-                    || ends != Ends::Before && self.is_default(other, holder))
+                (mode == Mode::Proof
+                    || mode == Mode::Befores && !edited
+                    || mode != Mode::Befores && self.is_default(other, holder))
                 .then_some(NEW_IN_SCHEMA)
             }
             _ => None,
@@ -306,12 +306,12 @@ impl<'a, 's> Walk<'a, 's> {
         let provider = holder.config().provider.as_ref().and_then(|key| holder.plan.provider(key));
         let setting = provider.and_then(|provider| provider.settings.iter().find(|it| it.path == self.path));
         is_zero(value)
-            || setting.is_some_and(|setting| setting.source.value() == Some(self.context.scene.key.value(value)))
+            || setting.is_some_and(|setting| setting.source.value() == Some(self.context.shared.key.value(value)))
     }
 }
 
-fn kind(ends: Ends) -> DifferenceKind {
-    if ends == Ends::Before { DifferenceKind::Before } else { DifferenceKind::Value }
+fn kind(mode: Mode) -> DifferenceKind {
+    if mode == Mode::Befores { DifferenceKind::Before } else { DifferenceKind::Value }
 }
 
 fn is_zero(value: &Value) -> bool {

@@ -45,7 +45,7 @@ pub struct Plan {
     /// The attributes that changed outside Terraform, for each resource that has an effect.
     pub drifted: Vec<(Text, Vec<Text>)>,
     /// A sample of the objects that the plan leaves alone.
-    pub bystanders: Vec<Digest>,
+    pub unchanged_sample: Vec<Digest>,
     /// Every secret in the file, so that its copies are concealed in other plans too.
     pub secrets: SecretIndex,
 }

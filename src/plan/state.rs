@@ -22,7 +22,7 @@ pub struct Object {
     pub type_name: Text,
     pub managed: bool,
     /// The plan looked at the object and found nothing to do. `-target` leaves this false.
-    pub settled: bool,
+    pub no_op: bool,
     pub(super) values: Range<usize>,
 }
 
@@ -32,7 +32,7 @@ pub struct Output {
     pub value: Value,
     pub public: bool,
     /// The plan lists it as a no-op.
-    pub settled: bool,
+    pub no_op: bool,
 }
 
 impl State {

@@ -218,11 +218,11 @@ fn the_deposed_half_of_a_replacement_must_be_the_approved_object() {
 #[test]
 fn a_remainder_must_be_against_the_same_state() {
     let [approved, current] = pair("retry-after-partial-apply");
-    let bystander = |id: &str| {
+    let unchanged = |id: &str| {
         one("vpc", &["no-op"], json!({ "id": id }), json!({ "id": id }), json!({}))["resource_changes"][0].clone()
     };
     let beside = |mut plan: Value, id| {
-        plan["resource_changes"].as_array_mut().unwrap().push(bystander(id));
+        plan["resource_changes"].as_array_mut().unwrap().push(unchanged(id));
         plan
     };
     assert_verdict(&beside(approved.clone(), "staging"), &beside(current.clone(), "staging"), Remainder);

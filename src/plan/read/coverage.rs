@@ -107,7 +107,7 @@ pub fn unlisted<'a>(state: &'a State, effects: &'a [Effect]) -> impl Iterator<It
     state.objects.iter().filter(move |object| {
         let key = (object.address.as_str(), Kind::Resource, object.deposed.as_str());
         object.managed
-            && !object.settled
+            && !object.no_op
             && effects.binary_search_by(|effect| effect.key().cmp(&key)).is_err()
             && !moved.contains(&object.address)
             && !is_ephemeral(&object.address)

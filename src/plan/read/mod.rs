@@ -28,7 +28,7 @@ use super::{Action, Concealer, Effect, Kind, Plan, Reading, State, conceal, edit
 use crate::value::{Budget, Digest, DigestKey, Path, Step, Text, Value};
 
 /// How many untouched objects a plan remembers, to recognise its state later.
-const BYSTANDERS: usize = 64;
+const UNCHANGED_SAMPLE_SIZE: usize = 64;
 
 /// Builds values within the plan's budget.
 struct Values<'a> {
@@ -78,7 +78,7 @@ fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, Read
     plan.drifted = drifted(&plan, &values, &document, &mut secrets)?;
     let before_drift = objects::before_drift(&document, &plan, bytes);
     let partial = document.complete == Some(false) || coverage::unlisted(&state, &plan.effects).next().is_some();
-    plan.bystanders = bystanders(&plan, &state, key);
+    plan.unchanged_sample = unchanged_sample(&plan, &state, key);
     state.outputs = outputs(&values, &document, &mut secrets)?;
 
     let declared = &document.configuration.root_module.variables;
@@ -216,10 +216,14 @@ fn drifted(
     Ok(drifted)
 }
 
-fn bystanders(plan: &Plan, state: &State, key: &DigestKey) -> Vec<Digest> {
+fn unchanged_sample(plan: &Plan, state: &State, key: &DigestKey) -> Vec<Digest> {
     let alone: Vec<_> =
         state.objects.iter().filter(|object| object.managed && !plan.changes(&object.address)).collect();
-    alone.iter().step_by(alone.len().div_ceil(BYSTANDERS).max(1)).map(|object| state.name_of(object, key)).collect()
+    alone
+        .iter()
+        .step_by(alone.len().div_ceil(UNCHANGED_SAMPLE_SIZE).max(1))
+        .map(|object| state.name_of(object, key))
+        .collect()
 }
 
 /// Each output as the apply would leave it.
@@ -232,7 +236,7 @@ fn outputs(values: &Values, document: &Document, secrets: &mut Collector) -> Res
             outputs.push(Output {
                 name: name.clone(),
                 public: effect.marks.paths().next().is_none(),
-                settled: effect.action == Action::Keep,
+                no_op: effect.action == Action::Keep,
                 value: effect.after,
             });
         }
@@ -243,7 +247,7 @@ fn outputs(values: &Values, document: &Document, secrets: &mut Collector) -> Res
         if output.sensitive {
             secrets.add(&value);
         }
-        outputs.push(Output { name: name.clone(), value, public: !output.sensitive, settled: false });
+        outputs.push(Output { name: name.clone(), value, public: !output.sensitive, no_op: false });
     }
     let declared = &document.configuration.root_module.outputs;
     for output in outputs.iter_mut().filter(|output| declared.get(&output.name).is_some_and(|it| it.sensitive)) {

@@ -53,8 +53,8 @@ impl<'a, 'k> Indexer<'a, 'k> {
         module.child_modules.iter().try_for_each(|child| self.module(child, listed))
     }
 
-    fn add(&mut self, address: &str, deposed: &Text, values: Raw, settled: bool) {
-        self.objects.push(object(self.text, address, deposed, values, settled));
+    fn add(&mut self, address: &str, deposed: &Text, values: Raw, no_op: bool) {
+        self.objects.push(object(self.text, address, deposed, values, no_op));
     }
 
     fn collect(&mut self, values: Raw, mask: Raw<'a>) -> Result<(), ReadError> {
@@ -86,7 +86,7 @@ fn state_of(text: &Bytes, mut objects: Vec<Object>) -> State {
 }
 
 /// `values` is a slice of `text`.
-fn object(text: &Bytes, address: &str, deposed: &Text, values: Raw, settled: bool) -> Object {
+fn object(text: &Bytes, address: &str, deposed: &Text, values: Raw, no_op: bool) -> Object {
     let parts = Address::parse(address);
     let values = values.map_or(0..0, |raw| {
         let start = raw.get().as_ptr().addr() - text.as_ptr().addr();
@@ -97,7 +97,7 @@ fn object(text: &Bytes, address: &str, deposed: &Text, values: Raw, settled: boo
         deposed: deposed.clone(),
         type_name: parts.type_name.into(),
         managed: !parts.is_data(),
-        settled,
+        no_op,
         values,
     }
 }
