@@ -7,8 +7,8 @@ use foldhash::HashSet;
 use super::context::{Context, Shared, Side};
 use super::findings::BlindSpot;
 use super::names::{shown_address, shown_path, visible_path};
-use super::update::is_phantom;
-use crate::plan::{Action, Concealer, Effect, Kind, Plan, SecretIndex, Source};
+use super::phantom::is_phantom;
+use crate::plan::{Action, Concealer, Effect, Kind, Plan, Provider, ProviderSetting, SecretIndex, Source};
 use crate::rules::{Equivalence, Rules, Subject};
 use crate::value::{DigestKey, Path, Step, Value};
 
@@ -27,25 +27,21 @@ pub fn blind_spots<'a>(plan: &'a Plan, effects: impl IntoIterator<Item = &'a Eff
 }
 
 pub(super) fn list(plan: &Plan, real: &[&Effect], phantoms: &[&Effect]) -> Vec<BlindSpot> {
-    let (mut spots, mut providers) = (Vec::new(), HashSet::default());
+    let mut spots = Vec::new();
+    let mut used_providers = HashSet::default();
     for effect in real {
         let start = spots.len();
         let address = LazyCell::new(|| shown_address(&effect.address));
         of_effect(Side { plan, effect }, &mut |path, kind| {
+            // The paths below one marked node all read the same.
             if spots[start..].last().is_none_or(|last: &BlindSpot| last.path != path) {
                 spots.push(BlindSpot { address: address.clone(), path, kind: kind.to_owned() });
             }
         });
-        providers.extend(&plan.config(effect).provider);
+        used_providers.extend(&plan.config(effect).provider);
     }
-    for provider in plan.providers.iter().filter(|provider| providers.contains(&provider.key)) {
-        for setting in provider.settings.iter().filter(|setting| hides_literals(&setting.source)) {
-            let rules = Rules::built_in().about(Subject::untyped(&provider.kind()));
-            if rules.at(&setting.path).all(|rule| matches!(rule.equivalence, Equivalence::Target | Equivalence::Role)) {
-                let (address, kind) = (shown_address(&provider.address), "provider".to_owned());
-                spots.push(BlindSpot { address, path: shown_path(&setting.path), kind });
-            }
-        }
+    for provider in plan.providers.iter().filter(|provider| used_providers.contains(&provider.key)) {
+        spots.extend(of_provider(provider));
     }
     spots.extend(phantoms.iter().map(|phantom| BlindSpot {
         address: shown_address(&phantom.address),
@@ -55,18 +51,31 @@ pub(super) fn list(plan: &Plan, real: &[&Effect], phantoms: &[&Effect]) -> Vec<B
     spots
 }
 
+fn of_provider(provider: &Provider) -> impl Iterator<Item = BlindSpot> {
+    let rules = LazyCell::new(|| Rules::built_in().about(Subject::untyped(&provider.kind())));
+    let may_pick_target = move |setting: &&ProviderSetting| {
+        rules.at(&setting.path).all(|rule| matches!(rule.equivalence, Equivalence::Target | Equivalence::Role))
+    };
+    let hidden = provider.settings.iter().filter(|setting| hides_literals(&setting.source));
+    hidden.filter(may_pick_target).map(|setting| BlindSpot {
+        address: shown_address(&provider.address),
+        path: shown_path(&setting.path),
+        kind: "provider".to_owned(),
+    })
+}
+
 /// Such an expression could name another region or account, and read the same in the JSON.
 fn hides_literals(source: &Source) -> bool {
-    source.0.is_empty() || source.locals().next().is_some()
+    source.0.is_empty() || source.reads_local()
 }
 
 fn of_effect(side: Side, found: &mut impl FnMut(String, &'static str)) {
-    let (effect, config) = (side.effect, side.config());
+    let effect = side.effect;
+    let config = side.config();
     effect.after.leaves(&mut Path::new(), &mut |path, leaf| {
-        let named_write_only = || matches!(path.last(), Some(Step::Key(key)) if key.ends_with("_wo"));
-        let kind = match leaf {
-            Value::Unknown => "unknown",
-            Value::Null if named_write_only() => "write_only",
+        let kind = match (leaf, path.last()) {
+            (Value::Unknown, _) => "unknown",
+            (Value::Null, Some(Step::Key(name))) if name.ends_with("_wo") => "write_only",
             _ => return,
         };
         if side.configures(path) {
@@ -82,14 +91,12 @@ fn of_effect(side: Side, found: &mut impl FnMut(String, &'static str)) {
     }
     if effect.action.creates() || effect.action == Action::Delete {
         for (index, (_, settings)) in config.provisioners.iter().enumerate() {
-            settings.expressions(
-                &mut vec![Step::Key("provisioners".into()), Step::Index(index)],
-                &mut |path, source| {
-                    if !source.is_literal() {
-                        found(shown_path(path), "provisioner");
-                    }
-                },
-            );
+            let mut path = vec![Step::Key("provisioners".into()), Step::Index(index)];
+            settings.expressions(&mut path, &mut |path, source| {
+                if !source.is_literal() {
+                    found(shown_path(path), "provisioner");
+                }
+            });
         }
     }
     if effect.kind == Kind::Resource && effect.action == Action::Delete && !config.declared {

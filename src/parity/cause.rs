@@ -1,50 +1,51 @@
 //! The likely cause of a difference in a value.
 
-use super::context::{Context, Side};
+use super::context::{Context, Origins, Side};
 use super::findings::DifferenceKind;
 use super::names::first_few;
-use super::sources::reads_local;
 use super::walk::{Mismatch, Walk};
-use crate::plan::Origin;
 use crate::value::{Step, Text, Value, lookup};
 
 const ARCHIVE: &str =
     "An archive's hash differs. File times and modes change it, so build the archive once, or reproducibly.";
+const APPLIED: &str = "It changed after the review, by another apply or outside Terraform.";
+const PLAN_TIME: &str = "plantimestamp() differs in every plan. timestamp() is unknown until the apply, and matches.";
 
-pub fn likely_cause(walk: &Walk, Mismatch { path, kind, values }: &Mismatch) -> Option<String> {
-    let (context, approved, current) = (walk.context, walk.approved, walk.current);
-    if matches!(kind, DifferenceKind::Before | DifferenceKind::Identity) {
-        let applied = "It changed after the review, by another apply or outside Terraform.";
-        return drift(current, path).or_else(|| Some(applied.to_owned()));
+pub fn likely_cause(walk: &Walk, mismatch: &Mismatch) -> Option<String> {
+    let path = &mismatch.path;
+    if matches!(mismatch.kind, DifferenceKind::Before | DifferenceKind::Identity) {
+        return drift(walk.current, path).or_else(|| Some(APPLIED.to_owned()));
     }
-    let holds_time = |value: Option<&Value>, side: Side| {
-        let time = side.plan.timestamp.as_str();
-        !time.is_empty() && value.and_then(Value::as_str).is_some_and(|text| text.contains(time))
-    };
-    if holds_time(values[0], approved) && holds_time(values[1], current) {
-        return Some(
-            "plantimestamp() differs in every plan. timestamp() is unknown until the apply, and matches.".to_owned(),
-        );
+    if holds_plan_time(mismatch.approved, walk.approved) && holds_plan_time(mismatch.current, walk.current) {
+        return Some(PLAN_TIME.to_owned());
     }
     if matches!(path.last(), Some(Step::Key(key)) if key == "source_code_hash") {
         return Some(ARCHIVE.to_owned());
     }
-    let origins = [approved.origin(path), current.origin(path)];
-    let cause = context.memo.origin_causes.get(&origins, || in_origin(context, &origins, &current.config().module));
-    cause.or_else(|| drift(current, path))
+    let origins = walk.origins(path);
+    let find = || in_origins(walk.context, &origins, &walk.current.config().module);
+    walk.context.memo.origin_causes.get(&origins, find).or_else(|| drift(walk.current, path))
 }
 
-fn in_origin(context: &Context, origins @ [_, current]: &[Origin; 2], module: &Text) -> Option<String> {
-    if current.sources().flat_map(|it| it.objects()).any(|it| it.contains("archive_file.")) {
+fn holds_plan_time(value: Option<&Value>, side: Side) -> bool {
+    let time = side.plan.timestamp.as_str();
+    !time.is_empty() && value.and_then(Value::as_str).is_some_and(|text| text.contains(time))
+}
+
+fn in_origins(context: &Context, origins: &Origins, module: &Text) -> Option<String> {
+    if origins.current.sources().flat_map(|it| it.objects()).any(|it| it.contains("archive_file.")) {
         return Some(ARCHIVE.to_owned());
     }
-    // A trial in a for_causes context, so that asking doesn't make the module's variables count.
-    let for_causes = context.for_causes?;
-    if let Err(cause) = for_causes.same_origin(origins, module) {
+    let context = context.for_causes?;
+    if let Err(cause) = context.same_origin(origins, module) {
         return Some(cause);
     }
-    let names = reads_local(current).then(|| for_causes.changed_variables(module)).filter(|names| !names.is_empty())?;
-    Some(format!("It is set through a local, and these variables differ: {}.", first_few(names.iter())))
+    if !origins.current.reads_local() {
+        return None;
+    }
+    let names = context.changed_variables(module);
+    let cause = || format!("It is set through a local, and these variables differ: {}.", first_few(names.iter()));
+    (!names.is_empty()).then(cause)
 }
 
 pub fn drift(side: Side, path: &[Step]) -> Option<String> {

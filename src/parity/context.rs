@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::plan::{Concealer, Config, Effect, Origin, OriginId, Plan};
+use super::findings::Shown;
+use crate::plan::{Concealer, Config, Effect, Origin, OriginId, Plan, Source};
 use crate::rules::{Applicable, Rules, Subject};
 use crate::value::{DigestKey, Path, Step, Text};
 
@@ -33,6 +34,12 @@ impl<'a> Shared<'a> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Which {
+    Approved,
+    Current,
+}
+
 /// An effect, and the plan that it belongs to.
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
@@ -54,6 +61,22 @@ impl<'a> Side<'a> {
     }
 }
 
+/// How each plan's configuration sets one path.
+pub struct Origins<'a> {
+    pub approved: Origin<'a>,
+    pub current: Origin<'a>,
+}
+
+impl<'a> Origins<'a> {
+    pub fn is_configured(&self) -> bool {
+        self.approved.is_configured() || self.current.is_configured()
+    }
+
+    pub fn source_pairs(&self) -> impl Iterator<Item = (&'a Source, &'a Source)> {
+        self.approved.sources().zip(self.current.sources())
+    }
+}
+
 /// Holds for one approved plan against the current one.
 pub struct Context<'a, 's> {
     pub shared: &'a Shared<'s>,
@@ -62,10 +85,11 @@ pub struct Context<'a, 's> {
     pub commits: &'a [String],
     /// The addresses of the approved effects that have already happened.
     pub done: &'a HashSet<&'a str>,
-    /// The other plans of the baseline, which account for what this one doesn't name.
+    /// All plans of the baseline. The others account for what this one doesn't name.
     pub baseline_plans: Vec<&'a Plan>,
     pub memo: Memo,
-    /// For questions whose answers must leave no trace in the verdict.
+    /// A second context for finding likely causes. Comparing sources records which locals were read,
+    /// and a search for a cause must not change the verdict.
     pub for_causes: Option<&'a Context<'a, 's>>,
 }
 
@@ -100,7 +124,7 @@ pub struct Memo {
     pub rewritten_origins: ByOrigin<bool>,
     pub origins_done: ByOrigin<bool>,
     pub origin_causes: ByOrigin<Option<String>>,
-    pub origin_descriptions: ByOrigin<[String; 2]>,
+    pub origin_descriptions: ByOrigin<(Shown, Shown)>,
 }
 
 /// Answers about a path's origins in the two plans. A thousand values may share an origin that has a thousand terms.
@@ -113,12 +137,12 @@ impl<T> Default for ByOrigin<T> {
 }
 
 impl<T: Clone> ByOrigin<T> {
-    pub fn get(&self, origins: &[Origin; 2], answer: impl FnOnce() -> T) -> T {
+    pub fn get(&self, origins: &Origins, answer: impl FnOnce() -> T) -> T {
         // Without a source, an id doesn't tell one resource from another.
-        if origins.iter().all(|it| it.source_count() == 0) {
+        if origins.approved.source_count() == 0 && origins.current.source_count() == 0 {
             return answer();
         }
-        self.0.borrow_mut().entry(origins.each_ref().map(Origin::id)).or_insert_with(answer).clone()
+        self.0.borrow_mut().entry([origins.approved.id(), origins.current.id()]).or_insert_with(answer).clone()
     }
 }
 
@@ -142,8 +166,10 @@ impl<'a, 's> Context<'a, 's> {
             return false;
         }
         let pair = [approved.config, current.config];
-        let known = self.memo.same_configs.get().filter(|(last, _)| *last == pair);
-        let same = known.map_or_else(|| self.approved.config(approved) == self.current.config(current), |it| it.1);
+        let same = match self.memo.same_configs.get() {
+            Some((last, same)) if last == pair => same,
+            _ => self.approved.config(approved) == self.current.config(current),
+        };
         self.memo.same_configs.set(Some((pair, same)));
         same
     }

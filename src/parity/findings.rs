@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::names::{shown_address, shown_path, visible_length};
+use super::names::{shown_address, visible_length, visible_path};
 use crate::plan::Marks;
 use crate::rules::{Equivalence, Rule};
 use crate::value::{Digest, Path, Secret, Step, Text, Value};
@@ -101,13 +101,36 @@ pub struct Tolerated {
     pub reason: String,
 }
 
-/// A rule's name and its reason.
+/// Why a difference doesn't count.
 #[derive(Clone, Copy)]
-pub(super) struct Tolerance<'a>(pub &'static str, pub &'a str);
+pub(super) struct Tolerance<'a> {
+    rule: &'static str,
+    reason: &'a str,
+}
+
+/// Those that no row of the rules states.
+impl Tolerance<'static> {
+    pub const NULL_IS_ABSENT: Self = Self::new("null_is_absent", "A null attribute is the same as an absent one.");
+    pub const NULL_IS_EMPTY: Self = Self::new("null_is_empty", "A refresh turns null into an empty value.");
+    pub const NEW_IN_SCHEMA: Self = Self::new("new_in_schema", "Only one provider version has this attribute.");
+    pub const COMPUTED: Self = Self::new("computed", "The provider computes it anew.");
+    pub const LEFT_ALONE: Self = Self::new("left_alone", "Neither plan changes it.");
+    pub const NOW_KNOWN: Self = Self::new("now_known", "It comes from an approved change that is proven done.");
+    pub const PHANTOM: Self = Self::new("phantom", "This update changes nothing.");
+    pub const DONE: Self = Self::new("done", "The current plan proves that this has happened.");
+    pub const ALLOWED_BEFORE: Self =
+        Self::new("allowed_before", "An apply of this change was allowed at an earlier commit.");
+    pub const UNFINISHED_REPLACE: Self =
+        Self::new("unfinished_replace", "This is the unfinished half of an approved replacement.");
+
+    const fn new(rule: &'static str, reason: &'static str) -> Self {
+        Self { rule, reason }
+    }
+}
 
 impl<'a> From<&'a Rule> for Tolerance<'a> {
     fn from(rule: &'a Rule) -> Self {
-        Self(rule.equivalence.into(), &rule.reason)
+        Self { rule: rule.equivalence.into(), reason: &rule.reason }
     }
 }
 
@@ -129,7 +152,7 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub fn tolerate(&mut self, address: &str, path: String, Tolerance(rule, reason): Tolerance) {
+    pub fn tolerate(&mut self, address: &str, path: String, Tolerance { rule, reason }: Tolerance) {
         let address = shown_address(address);
         // Nothing shows that the hash beside the two paths was taken from these files.
         if rule == <&str>::from(Equivalence::LocalPath) {
@@ -147,12 +170,12 @@ impl Findings {
     /// Keeps the first finding for each attribute. A difference outranks a tolerance.
     pub fn once_each(&mut self) {
         let mut seen = HashSet::default();
-        // Addresses that differ only in a secret key read the same, and both must be told.
-        let mut is_new = |address: &String, path: &String, whole: bool| {
-            seen.insert((address.clone(), path.clone())) || whole && path.is_empty()
-        };
-        self.differences.retain(|it| is_new(&it.address, &it.path, it.address.contains("(sensitive)")));
-        self.tolerated.retain(|it| is_new(&it.address, &it.path, false));
+        self.differences.retain(|it| {
+            // Addresses that differ only in a secret key read the same, and both must be told.
+            let may_be_another = it.path.is_empty() && it.address.contains("(sensitive)");
+            seen.insert((it.address.clone(), it.path.clone())) || may_be_another
+        });
+        self.tolerated.retain(|it| seen.insert((it.address.clone(), it.path.clone())));
         let mut seen = HashSet::default();
         self.blind_spots.retain(|it| seen.insert((it.address.clone(), it.path.clone())));
     }
@@ -164,6 +187,10 @@ pub(super) fn hidden() -> Value {
 
 /// The path and value as people may see them: a marked collection doesn't even show its shape.
 pub fn visible(path: &[Step], value: Option<&Value>, marks: &Marks) -> (String, Option<Value>) {
+    (visible_path(path, marks), visible_value(path, value, marks))
+}
+
+pub(super) fn visible_value(path: &[Step], value: Option<&Value>, marks: &Marks) -> Option<Value> {
     fn collapse(value: &mut Value, path: &mut Path, marks: &Marks) {
         let marked = !matches!(value, Value::Null | Value::Unknown) && marks.depth_in(path).is_some();
         if marked || matches!(value, Value::Secret(_)) {
@@ -171,10 +198,10 @@ pub fn visible(path: &[Step], value: Option<&Value>, marks: &Marks) -> (String, 
         }
         value.children_mut(path, |path, child| collapse(child, path, marks));
     }
-    let length = visible_length(path, marks);
-    let mut value = if length < path.len() { Some(hidden()) } else { value.cloned() };
-    if let Some(value) = value.as_mut() {
-        collapse(value, &mut path.to_vec(), marks);
+    if visible_length(path, marks) < path.len() {
+        return Some(hidden());
     }
-    (shown_path(&path[..length]), value)
+    let mut value = value?.clone();
+    collapse(&mut value, &mut path.to_vec(), marks);
+    Some(value)
 }

@@ -1,18 +1,33 @@
 //! Would applying the current plan do anything that the reviewers of the approved plans did not
 //! see? Pure: no I/O, no async. `docs/comparison.md` states the rules.
+//!
+//! | Question | Module |
+//! |---|---|
+//! | Which approved effect goes with which current one? | `matching` |
+//! | Are two effects the same? | `effect`, `update`, `identity`, `providers` |
+//! | Are two values the same? | `walk`, `equivalence`, `absence` |
+//! | Do two expressions have the same source? | `sources`, `locals` |
+//! | Has a missing effect happened? | `proof`, `dependencies`, `undone` |
 
+mod absence;
 mod blind_spots;
 mod cause;
 mod context;
+mod dependencies;
 mod effect;
+mod equivalence;
 mod findings;
+mod identity;
+mod locals;
 mod matching;
 mod names;
+mod phantom;
 mod proof;
 mod providers;
 mod sources;
 mod suggest;
 mod undone;
+mod unmatched;
 mod update;
 mod walk;
 

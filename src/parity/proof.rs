@@ -5,14 +5,23 @@ use std::cell::OnceCell;
 use foldhash::{HashMap, HashSet};
 
 use super::context::{Context, Side};
-use super::sources::{instances, reads_local};
+use super::sources::instances;
 use super::update::is_computed;
 use super::walk::{Mode, Walk};
-use crate::plan::{Action, Effect, Kind, Object, Plan, Source, State, Term, without_tokens};
+use crate::plan::{Action, Effect, Kind, Object, Origin, Plan, State, Term, without_tokens};
 use crate::rules::Equivalence;
 use crate::value::{Path, Text, Value};
 
+/// What the current plan has on the address of an approved effect.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Planned {
+    Nothing,
+    Phantom,
+    Effect,
+}
+
 /// What a missing effect's own values show. It is done once the effects that it awaits are.
+#[derive(Default)]
 pub struct Evidence {
     /// References whose effects must be done.
     pub awaits: Vec<Text>,
@@ -52,55 +61,62 @@ impl<'a> Prover<'a> {
         Some(concealed_like(effect, self.state.values(object)?, context))
     }
 
-    /// `idle` says that the current plan has only a phantom for this address.
-    pub fn evidence(&self, context: &Context, effect: &Effect, idle: bool) -> Option<Evidence> {
-        let mut evidence = Evidence { awaits: Vec::new(), awaits_relevant: false };
-        let object = self.object(context, &effect.address, &effect.variant);
-        let now = match (effect.kind, &effect.action) {
-            _ if effect.unrecognised.is_some() => return None,
-            (Kind::Output, action) => match self.state.output(effect.address.trim_start_matches("output.")) {
-                None => return (*action == Action::Delete).then_some(evidence),
-                Some(output) => {
-                    let exposed = output.public && context.approved.config(effect).sensitive;
-                    let may_be_done =
-                        *action != Action::Delete && !exposed && (output.no_op || !effect.after.has_unknown());
-                    may_be_done.then(|| output.value.clone())?
-                }
-            },
-            (Kind::Resource, Action::Delete | Action::Forget) => {
-                let unmoved = effect.previous_address.iter().find_map(|it| self.object(context, it, &effect.variant));
-                return object.or(unmoved).is_none().then_some(evidence);
+    /// `None` if state doesn't show that the effect has happened.
+    pub fn evidence(&self, context: &Context, effect: &Effect, planned: Planned) -> Option<Evidence> {
+        if effect.unrecognised.is_some() {
+            return None;
+        }
+        match effect.kind {
+            Kind::Resource => self.resource_evidence(context, effect, planned),
+            Kind::Output => self.output_evidence(context, effect),
+            Kind::Drift | Kind::Invocation | Kind::Deferred | Kind::Unrecognised => None,
+        }
+    }
+
+    fn resource_evidence(&self, context: &Context, effect: &Effect, planned: Planned) -> Option<Evidence> {
+        let object = |address| self.object(context, address, &effect.variant);
+        // An object that `-target` skips may still have something to do.
+        let is_up_to_date = || object(&effect.address).is_some_and(|it| it.no_op || planned == Planned::Phantom);
+        let prove: fn(&mut Walk) -> Option<Evidence> = match &effect.action {
+            Action::Delete | Action::Forget => {
+                let mut addresses = std::iter::once(&effect.address).chain(&effect.previous_address);
+                return addresses.all(|address| object(address).is_none()).then(Evidence::default);
             }
-            (Kind::Resource, Action::Keep | Action::Read) => self.state.values(object?)?,
-            (Kind::Resource, action) if *action == Action::Update || action.creates() => {
-                self.state.values(object.filter(|object| object.no_op || idle)?)?
-            }
-            _ => return None,
+            Action::Other(_) => return None,
+            Action::Keep => prove_kept,
+            Action::Read => prove_values,
+            _ if !is_up_to_date() => return None,
+            Action::Create => prove_values,
+            Action::Update => prove_update,
+            Action::DeleteThenCreate
+            | Action::CreateThenDelete
+            | Action::ForgetThenCreate
+            | Action::CreateThenForget => prove_replacement,
         };
-        let found = Effect { after: concealed_like(effect, now, context), ..effect.clone() };
-        let approved = Side { plan: context.approved, effect };
-        let mut walk = Walk::new(context, approved, Side { effect: &found, ..approved });
-        let proven = if effect.kind == Kind::Output {
-            await_unknowns(approved, &found.after, &mut evidence)
-                && walk.agree(Some(&effect.after), Some(&found.after), Mode::Proof)
-        } else if effect.action == Action::Update {
-            has_edits(&mut walk)
-                && !identity_changed(&mut walk)
-                && await_unknowns(approved, &found.after, &mut evidence)
-        } else {
-            walk.untouched = effect.action == Action::Keep;
-            walk.agree(Some(&effect.after), Some(&found.after), Mode::Proof)
-                && (!effect.action.replaces() || identity_changed(&mut walk) || has_known_edit(&mut walk))
+        against(context, effect, self.values(context, effect)?, prove)
+    }
+
+    fn output_evidence(&self, context: &Context, effect: &Effect) -> Option<Evidence> {
+        let output = match (self.state.output(effect.address.trim_start_matches("output.")), &effect.action) {
+            (None, Action::Delete) => return Some(Evidence::default()),
+            (None, _) | (Some(_), Action::Delete) => return None,
+            (Some(output), _) => output,
         };
-        proven.then_some(evidence)
+        if output.public && context.approved.config(effect).sensitive {
+            return None;
+        }
+        // Any value fits an unknown one, so only a no-op shows that it was written.
+        if effect.after.has_unknown() && !output.no_op {
+            return None;
+        }
+        against(context, effect, concealed_like(effect, output.value.clone(), context), prove_output)
     }
 
     /// Whether any object that the approved plan left alone is still there.
     pub fn is_same_state(&self, context: &Context) -> bool {
-        let unchanged_sample = &context.approved.unchanged_sample;
+        let sample = &context.approved.unchanged_sample;
         let mut objects = self.state.objects.iter().filter(|object| object.managed);
-        unchanged_sample.is_empty()
-            || objects.any(|object| unchanged_sample.contains(&self.state.name_of(object, context.shared.key)))
+        sample.is_empty() || objects.any(|object| sample.contains(&self.state.name_of(object, context.shared.key)))
     }
 }
 
@@ -111,87 +127,115 @@ fn concealed_like(effect: &Effect, mut value: Value, context: &Context) -> Value
     value
 }
 
+/// Runs `prove` on a walk whose current side is the effect, with `now` as its `after`.
+fn against(
+    context: &Context,
+    effect: &Effect,
+    now: Value,
+    prove: fn(&mut Walk) -> Option<Evidence>,
+) -> Option<Evidence> {
+    let found = Effect { after: now, ..effect.clone() };
+    let approved = Side { plan: context.approved, effect };
+    prove(&mut Walk::new(context, approved, Side { effect: &found, ..approved }))
+}
+
+fn prove_values(walk: &mut Walk) -> Option<Evidence> {
+    has_values(walk).then(Evidence::default)
+}
+
+/// A move or an import.
+fn prove_kept(walk: &mut Walk) -> Option<Evidence> {
+    walk.untouched = true;
+    prove_values(walk)
+}
+
+/// The old object may have the approved values too, so something must show that this is a new one.
+fn prove_replacement(walk: &mut Walk) -> Option<Evidence> {
+    (has_values(walk) && (identity_changed(walk) || has_known_edit(walk))).then(Evidence::default)
+}
+
+fn prove_update(walk: &mut Walk) -> Option<Evidence> {
+    if has_edits(walk) && !identity_changed(walk) { prove_unknowns(walk) } else { None }
+}
+
+fn prove_output(walk: &mut Walk) -> Option<Evidence> {
+    prove_unknowns(walk).filter(|_| has_values(walk))
+}
+
+fn has_values(walk: &Walk) -> bool {
+    walk.agree(Some(&walk.approved.effect.after), Some(&walk.current.effect.after), Mode::Proof)
+}
+
 fn has_edits(walk: &mut Walk) -> bool {
     let now = &walk.current.effect.after;
     walk.real_edits().into_iter().all(|edit| {
         let found = now.at(&edit.path);
         walk.path = edit.path;
+        if !walk.agree(edit.after, found, Mode::Proof) {
+            return false;
+        }
         // The equivalences of a refresh must not let the old value pass for the new one.
-        walk.agree(edit.after, found, Mode::Proof)
-            && (edit.after.is_some_and(Value::has_unknown) || !walk.agree(edit.before, found, Mode::Exact))
+        edit.after.is_some_and(Value::has_unknown) || !walk.agree(edit.before, found, Mode::Exact)
     })
 }
 
+/// Whether some attribute that the effect sets no longer has its old value.
 fn has_known_edit(walk: &mut Walk) -> bool {
-    let (side, now) = (walk.approved, &walk.current.effect.after);
+    let side = walk.approved;
+    let now = &walk.current.effect.after;
     walk.real_edits().into_iter().any(|edit| {
-        let visible = !edit.after.is_none_or(|it| it.has_unknown() || it.is_empty()) || side.configures(&edit.path);
+        let has_known_value = edit.after.is_some_and(|it| !it.has_unknown() && !it.is_empty());
+        if is_computed(side, &edit) || !has_known_value && !side.configures(&edit.path) {
+            return false;
+        }
         let found = now.at(&edit.path);
-        let computed = is_computed(side, &edit);
         walk.path = edit.path;
-        visible && !computed && !walk.agree(edit.before, found, Mode::Proof)
+        !walk.agree(edit.before, found, Mode::Proof)
     })
 }
 
-fn identity_changed(walk: &mut Walk) -> bool {
-    let (effect, now) = (walk.approved.effect, &walk.current.effect.after);
+fn identity_changed(walk: &Walk) -> bool {
+    let effect = walk.approved.effect;
     walk.rules().paths(Equivalence::Identity).any(|path| {
-        // An update may give an object a new name.
-        let kept = effect.action != Action::Update || effect.before.at(&path) == effect.after.at(&path);
-        let (old, new) = (effect.before.at(&path), now.at(&path));
-        kept && old.is_some() && new.is_some() && !walk.agree(old, new, Mode::Exact)
+        let old = effect.before.at(&path);
+        let new = walk.current.effect.after.at(&path);
+        let is_renamed = effect.action == Action::Update && old != effect.after.at(&path);
+        !is_renamed && old.is_some() && new.is_some() && !walk.agree(old, new, Mode::Exact)
     })
 }
 
-/// Notes what each configured unknown refers to. False if state shows that one was never written.
-fn await_unknowns(side: Side, now: &Value, evidence: &mut Evidence) -> bool {
-    let (effect, mut written, mut seen) = (side.effect, true, HashSet::default());
-    effect.after.leaves(&mut Path::new(), &mut |path, leaf| {
+/// Awaits what each configured unknown refers to. `None` if state shows that one was never written.
+fn prove_unknowns(walk: &Walk) -> Option<Evidence> {
+    let side = walk.approved;
+    let mut evidence = Evidence::default();
+    let mut never_written = false;
+    let mut seen = HashSet::default();
+    side.effect.after.leaves(&mut Path::new(), &mut |path, leaf| {
         if *leaf != Value::Unknown {
             return;
         }
-        let (origin, unchanged) = (side.origin(path), effect.before.at(path) == now.at(path));
-        if !origin.is_configured() || !seen.insert((origin.id(), unchanged)) {
+        let origin = side.origin(path);
+        let has_old_value = side.effect.before.at(path) == walk.current.effect.after.at(path);
+        if !origin.is_configured() || !seen.insert((origin.id(), has_old_value)) {
             return;
         }
         evidence.awaits.extend(origin.sources().flat_map(|source| source.objects()).cloned());
-        evidence.awaits_relevant |= unchanged && reads_local(&origin);
-        // An attribute of an object that did not exist can't be the value that was there before.
-        let is_new = |reference: &Text| {
-            let created = |address| side.plan.resource(address).is_some_and(|it| it.action == Action::Create);
-            matches!(instances(&side.plan.inputs, reference).collect::<Vec<_>>()[..], [only] if created(only))
-        };
-        let reads_only_new = |source: &Source| matches!(&*source.0, [Term::Object(reference)] if is_new(reference));
-        written &= !(unchanged && !origin.inside && origin.source_count() == 1 && origin.sources().all(reads_only_new));
+        if has_old_value {
+            evidence.awaits_relevant |= origin.reads_local();
+            // An attribute of an object that did not exist can't be the value that was there before.
+            never_written |= reads_only_a_new_object(&origin, side.plan);
+        }
     });
-    written
+    (!never_written).then_some(evidence)
 }
 
-/// Drops each claim that awaits a `pending` effect, or a claim that is dropped.
-pub fn drop_waiting<'p>(claims: &mut Vec<(&'p Plan, &'p Effect, Evidence)>, mut pending: Vec<&'p str>) {
-    // Who waits on each reference of each plan, where `None` is the plan's `relevant_attributes`.
-    let mut waiters: HashMap<(*const Plan, Option<&Text>), Vec<usize>> = HashMap::default();
-    let mut awaited_by: HashMap<&str, Vec<_>> = HashMap::default();
-    for (index, (plan, _, evidence)) in claims.iter().enumerate() {
-        for reference in evidence.awaits.iter().map(Some).chain(evidence.awaits_relevant.then_some(None)) {
-            let key = (std::ptr::from_ref(*plan), reference);
-            let waiting = waiters.entry(key).or_default();
-            if waiting.is_empty() {
-                let references = reference.map_or(&plan.inputs.relevant[..], std::slice::from_ref);
-                let effects =
-                    references.iter().flat_map(|it| instances(&plan.inputs, it)).filter(|it| plan.changes(it));
-                effects.for_each(|address| awaited_by.entry(address).or_default().push(key));
-            }
-            waiting.push(index);
-        }
-    }
-    let mut dropped = vec![false; claims.len()];
-    while let Some(address) = pending.pop() {
-        for index in awaited_by.remove(address).into_iter().flatten().filter_map(|key| waiters.remove(&key)).flatten() {
-            dropped[index] = true;
-            pending.push(&claims[index].1.address);
-        }
-    }
-    let mut dropped = dropped.into_iter();
-    claims.retain(|_| dropped.next() == Some(false));
+fn reads_only_a_new_object(origin: &Origin, plan: &Plan) -> bool {
+    let Some(source) = only(origin.sources()).filter(|_| !origin.inside) else { return false };
+    let [Term::Object(reference)] = &*source.0 else { return false };
+    let effect = only(instances(&plan.inputs, reference)).and_then(|address| plan.resource(address));
+    effect.is_some_and(|effect| effect.action == Action::Create)
+}
+
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
 }

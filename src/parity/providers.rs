@@ -7,52 +7,65 @@ use foldhash::{HashMap, HashSet};
 use super::context::{Context, Side};
 use super::findings::{Difference, DifferenceKind, Findings, Shown};
 use super::names::shown_path;
-use super::sources::describe;
-use crate::plan::{Plan, Provider, ProviderSetting, Term};
+use super::sources::{Sameness, describe};
+use crate::plan::{Effect, Plan, Provider, ProviderSetting, Term};
 use crate::rules::{Applicable, Equivalence, Subject};
 use crate::value::{Path, Step, Text, Value, lookup};
 
 impl<'s> Context<'_, 's> {
     /// Compares each pair of provider configurations once, however many effects use it.
     pub fn providers(&self, approved: Side, current: Side, findings: &mut Findings) {
-        if *self.memo.same_providers.get_or_init(|| self.approved.providers == self.current.providers)
-            && approved.config().provider == current.config().provider
-            && self.same_inputs()
-        {
+        let approved_key = &approved.config().provider;
+        let current_key = &current.config().provider;
+        let same_providers =
+            *self.memo.same_providers.get_or_init(|| self.approved.providers == self.current.providers);
+        if same_providers && approved_key == current_key && self.same_inputs() {
             return;
         }
-        let source = &current.effect.provider;
-        if let (Some(a), Some(c)) = (&approved.config().provider, &current.config().provider) {
-            return self.provider_pair(a, c, current, findings);
+        match (approved_key, current_key) {
+            (Some(approved_key), Some(current_key)) => {
+                self.provider_pair(approved_key, current_key, current.effect, findings)
+            }
+            _ => self.every_configuration(current.effect, findings),
         }
-        let is_unknown = |name: &&String| current.effect.after.get(name).is_some_and(Value::has_unknown);
+    }
+
+    /// The plan doesn't say which configuration of its provider an undeclared resource belongs to.
+    fn every_configuration(&self, effect: &Effect, findings: &mut Findings) {
         let tag_rules = self.shared.rules.iter().filter(|rule| rule.equivalence == Equivalence::DefaultTags);
-        let unknown_tags = tag_rules.flat_map(|rule| &rule.beside).filter(is_unknown).cloned().collect();
-        if !self.memo.provider_sources.borrow_mut().insert((source.clone(), unknown_tags)) {
+        let unknown_tags = tag_rules.flat_map(|rule| &rule.beside).filter(|name| is_unknown(effect, name));
+        if !self.memo.provider_sources.borrow_mut().insert((effect.provider.clone(), unknown_tags.cloned().collect())) {
             return;
         }
-        // The plan doesn't say which configuration an undeclared resource belongs to.
-        for provider in self.approved.providers.iter().chain(&self.current.providers).filter(|it| it.source == *source)
-        {
-            let in_both = [self.approved, self.current].iter().all(|plan| plan.provider(&provider.key).is_some());
-            if in_both || !provider.aliased {
-                self.provider_pair(&provider.key, &provider.key, current, findings);
+        let providers = self.approved.providers.iter().chain(&self.current.providers);
+        for Provider { key, aliased, .. } in providers.filter(|it| it.source == effect.provider) {
+            let in_both = self.approved.provider(key).is_some() && self.current.provider(key).is_some();
+            if in_both || !aliased {
+                self.provider_pair(key, key, effect, findings);
             }
         }
     }
 
-    fn provider_pair(&self, approved: &Text, current: &Text, user: Side, findings: &mut Findings) {
-        let (a, c) = (self.approved.provider(approved), self.current.provider(current));
-        let Some(named) = c.or(a) else { return };
+    fn provider_pair(&self, approved_key: &Text, current_key: &Text, effect: &Effect, findings: &mut Findings) {
+        let approved = self.approved.provider(approved_key);
+        let current = self.current.provider(current_key);
+        let Some(named) = current.or(approved) else { return };
         let mut memo = self.memo.tag_attributes.borrow_mut();
         let tags = memo.entry(named.key.clone()).or_insert_with(|| self.tag_attributes(named));
-        let tags_unknown = tags.iter().any(|name| user.effect.after.get(name).is_some_and(Value::has_unknown));
-        if !self.memo.providers.borrow_mut().insert((approved.clone(), current.clone(), tags_unknown)) {
+        let tags_unknown = tags.iter().any(|name| is_unknown(effect, name));
+        if !self.memo.providers.borrow_mut().insert((approved_key.clone(), current_key.clone(), tags_unknown)) {
             return;
         }
         let unset = Provider { source: named.source.clone(), ..Provider::default() };
-        let pair = ProviderPair { context: self, approved: a.unwrap_or(&unset), current: c.unwrap_or(&unset), named };
-        pair.settings(tags_unknown, findings);
+        let pair = ProviderPair {
+            context: self,
+            approved: approved.unwrap_or(&unset),
+            current: current.unwrap_or(&unset),
+            address: &named.address,
+            rules: self.rules_for(named),
+            tags_unknown,
+        };
+        pair.settings(findings);
         pair.callers(findings);
     }
 
@@ -88,50 +101,69 @@ impl<'s> Context<'_, 's> {
     }
 }
 
+fn is_unknown(effect: &Effect, attribute: &str) -> bool {
+    effect.after.get(attribute).is_some_and(Value::has_unknown)
+}
+
 struct ProviderPair<'a, 's> {
     context: &'a Context<'a, 's>,
     approved: &'a Provider,
     current: &'a Provider,
-    named: &'a Provider,
+    address: &'a str,
+    rules: Applicable<'s>,
+    /// The effect's merged tags are unknown, so only the provider's default tags can show a change in them.
+    tags_unknown: bool,
+}
+
+/// What each plan's provider has at one path.
+#[derive(Clone, Copy, Default)]
+struct SettingPair<'a> {
+    approved: Option<&'a ProviderSetting>,
+    current: Option<&'a ProviderSetting>,
 }
 
 impl ProviderPair<'_, '_> {
-    fn settings(&self, tags_unknown: bool, findings: &mut Findings) {
-        let rules = self.context.rules_for(self.named);
-        let mut settings: BTreeMap<&Path, [Option<&ProviderSetting>; 2]> = BTreeMap::new();
-        for (side, provider) in [self.approved, self.current].into_iter().enumerate() {
-            for setting in &provider.settings {
-                settings.entry(&setting.path).or_default()[side].get_or_insert(setting);
+    fn settings(&self, findings: &mut Findings) {
+        let mut by_path: BTreeMap<&Path, SettingPair> = BTreeMap::new();
+        for setting in &self.approved.settings {
+            by_path.entry(&setting.path).or_default().approved.get_or_insert(setting);
+        }
+        for setting in &self.current.settings {
+            by_path.entry(&setting.path).or_default().current.get_or_insert(setting);
+        }
+        for (path, pair) in by_path {
+            if let Some(rule) = self.rules.at(path).find(|rule| self.frees(rule.equivalence, pair)) {
+                if pair.approved.map(|it| &it.source) != pair.current.map(|it| &it.source) {
+                    findings.tolerate(self.address, shown_path(path), rule.into());
+                }
+            } else if let Err(cause) = self.same_setting(path, pair) {
+                findings.differences.push(self.difference(path, shown(pair.approved), shown(pair.current), cause));
             }
         }
-        for (path, [a, c]) in settings {
-            let accounts = a.and_then(|it| it.shown.as_ref()).zip(c.and_then(|it| it.shown.as_ref()));
-            let role = rules.find(path, Equivalence::Role);
-            let tolerance = rules.at(path).find(|rule| match rule.equivalence {
-                Equivalence::Credential | Equivalence::Ignore => true,
-                Equivalence::DefaultTags => !tags_unknown,
-                Equivalence::Role if a.is_none() || c.is_none() => self.same_known_caller(),
-                Equivalence::Role => {
-                    accounts.is_some_and(|(x, y)| x == y && (x.items().is_empty() || only_role_differs(a, c)))
-                }
-                _ => false,
-            });
-            if let Some(rule) = tolerance {
-                if a.map(|it| &it.source) != c.map(|it| &it.source) {
-                    findings.tolerate(&self.named.address, shown_path(path), rule.into());
-                }
-                continue;
+    }
+
+    /// Whether a rule of this kind lets the setting differ.
+    fn frees(&self, equivalence: Equivalence, pair: SettingPair) -> bool {
+        match (equivalence, pair.approved, pair.current) {
+            (Equivalence::Credential | Equivalence::Ignore, ..) => true,
+            (Equivalence::DefaultTags, ..) => !self.tags_unknown,
+            (Equivalence::Role, Some(approved), Some(current)) => same_account(approved, current),
+            // Only one job assumes a role.
+            (Equivalence::Role, ..) => self.same_known_caller(),
+            _ => false,
+        }
+    }
+
+    fn same_setting(&self, path: &Path, pair: SettingPair) -> Sameness {
+        let SettingPair { approved: Some(approved), current: Some(current) } = pair else {
+            return Err("Only one plan has this setting.".to_owned());
+        };
+        let is_role = self.rules.find(path, Equivalence::Role).is_some();
+        match (&approved.shown, &current.shown) {
+            (Some(ours), Some(theirs)) if is_role && ours != theirs => {
+                Err("The role is in another account.".to_owned())
             }
-            let sameness = match (a, c) {
-                _ if role.is_some() && accounts.is_some_and(|(a, c)| a != c) => {
-                    Err("The role is in another account.".to_owned())
-                }
-                (Some(a), Some(c)) => self.context.same_spelled_source(&a.source, &c.source),
-                _ => Err("Only one plan has this setting.".to_owned()),
-            };
-            if let Err(cause) = sameness {
-                findings.differences.push(self.difference(path, shown(a), shown(c), cause));
-            }
+            _ => self.context.same_spelled_source(&approved.source, &current.source),
         }
     }
 
@@ -158,37 +190,45 @@ impl ProviderPair<'_, '_> {
     }
 
     fn callers(&self, findings: &mut Findings) {
-        let (context, rules) = (self.context, self.context.rules_for(self.named));
-        let accounts =
-            (self.callers_of(context.approved, self.approved), self.callers_of(context.current, self.current));
-        for (approved, current) in [accounts, (&self.approved.targets, &self.current.targets)] {
-            for (name, a) in approved {
-                let Some(c) = lookup(current, name).filter(|c| *c != a) else { continue };
-                let path = [Step::Key(name.clone())];
-                if let Some(rule) = rules.find(&path, Equivalence::Ignore) {
-                    findings.tolerate(&self.named.address, shown_path(&path), rule.into());
-                    continue;
-                }
-                let (a, c) = (Shown::Value(Some(a.clone())), Shown::Value(Some(c.clone())));
+        let approved = self.callers_of(self.context.approved, self.approved);
+        let current = self.callers_of(self.context.current, self.current);
+        self.revealed(approved, current, findings);
+        self.revealed(&self.approved.targets, &self.current.targets, findings);
+    }
+
+    /// Compares what data sources reveal in both plans.
+    fn revealed(&self, approved: &[(Text, Value)], current: &[(Text, Value)], findings: &mut Findings) {
+        for (name, approved) in approved {
+            let Some(current) = lookup(current, name).filter(|current| *current != approved) else { continue };
+            let path = [Step::Key(name.clone())];
+            if let Some(rule) = self.rules.find(&path, Equivalence::Ignore) {
+                findings.tolerate(self.address, shown_path(&path), rule.into());
+            } else {
+                let shown = |value: &Value| Shown::Value(Some(value.clone()));
                 let cause = "The two jobs ran with different credentials or environments.".to_owned();
-                findings.differences.push(self.difference(&path, a, c, cause));
+                findings.differences.push(self.difference(&path, shown(approved), shown(current), cause));
             }
         }
     }
 
     fn difference(&self, path: &[Step], approved: Shown, current: Shown, cause: String) -> Difference {
-        let difference = Difference::new(&self.named.address, DifferenceKind::Provider, approved, current);
+        let difference = Difference::new(self.address, DifferenceKind::Provider, approved, current);
         Difference { path: shown_path(path), cause: Some(cause), ..difference }
     }
 }
 
-/// Where a template holds several accounts, any other variable may be what chooses among them.
-fn only_role_differs(approved: Option<&ProviderSetting>, current: Option<&ProviderSetting>) -> bool {
-    let [approved, current] = [approved, current].map(|setting| {
-        let terms = setting.into_iter().flat_map(|setting| setting.source.0.iter());
-        terms.filter(|term| !matches!(term, Term::Variable { name, .. } if name.contains("role"))).collect::<Vec<_>>()
-    });
-    approved == current
+/// Whether two roles are known to be in one account.
+fn same_account(approved: &ProviderSetting, current: &ProviderSetting) -> bool {
+    fn terms_but_the_role(setting: &ProviderSetting) -> impl Iterator<Item = &Term> {
+        setting.source.0.iter().filter(|term| !matches!(term, Term::Variable { name, .. } if name.contains("role")))
+    }
+    match &approved.shown {
+        None => false,
+        Some(_) if approved.shown != current.shown => false,
+        // Where a template holds several accounts, any other variable may be what chooses among them.
+        Some(Value::Array(_)) => terms_but_the_role(approved).eq(terms_but_the_role(current)),
+        Some(_) => true,
+    }
 }
 
 fn shown(setting: Option<&ProviderSetting>) -> Shown {

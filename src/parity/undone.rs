@@ -6,9 +6,9 @@
 use foldhash::HashSet;
 
 use super::concealed;
-use super::context::{Context, Shared, Side};
+use super::context::{Context, Shared, Side, Which};
 use super::effect::marked_alike;
-use super::proof::Prover;
+use super::proof::{Planned, Prover};
 use super::update::is_computed;
 use super::walk::{Mode, Walk};
 use crate::plan::{Action, Concealer, Effect, Plan, Reading, SecretIndex};
@@ -40,13 +40,15 @@ pub fn undone(approved: &Plan, current: &Reading, key: &DigestKey) -> Undone {
 
     let drifted = plan.drifted.iter().map(|(address, _)| address);
     let pairs = drifted.filter_map(|address| approved.resource(address).zip(plan.resource(address)));
-    pairs.map(|(approved, current)| of_effect(&context, &last_written, approved, current)).max().unwrap_or(Undone::No)
+    let answers = pairs.map(|(approved, current)| {
+        let (approved, current) = marked_alike(&context, approved, current);
+        of_effect(&context, &last_written, &approved, &current)
+    });
+    answers.max().unwrap_or(Undone::No)
 }
 
 fn of_effect(context: &Context, last_written: &Prover, approved: &Effect, current: &Effect) -> Undone {
-    let approved = &*marked_alike(context, approved, current, true);
-    let current = &*marked_alike(context, current, approved, false);
-    if last_written.evidence(context, approved, false).is_none() {
+    if last_written.evidence(context, approved, Planned::Nothing).is_none() {
         return Undone::No;
     }
     let drift_at_review = lookup(&context.approved.drifted, &approved.address);
@@ -73,7 +75,7 @@ fn reverted_paths(context: &Context, approved: &Effect, current: &Effect, writte
     for edit in walk.real_edits().into_iter().filter(|edit| !is_computed(side, edit)) {
         walk.path.clone_from(&edit.path);
         let refreshed = current.before.at(&edit.path);
-        let has_drifted = !walk.agree(written.at(&edit.path), refreshed, Mode::Edit { approved: true });
+        let has_drifted = !walk.agree(written.at(&edit.path), refreshed, Mode::Edit(Which::Approved));
         let has_old_value = walk.agree(edit.before, refreshed, Mode::Befores);
         let is_planned_again = walk.agree(edit.after, current.after.at(&edit.path), Mode::Proof);
         if has_drifted && has_old_value && is_planned_again {

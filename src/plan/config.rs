@@ -58,6 +58,10 @@ impl Source {
         matches!(&*self.0, [Term::Constant { via, .. }] if via.is_empty())
     }
 
+    pub fn reads_local(&self) -> bool {
+        self.locals().next().is_some()
+    }
+
     pub fn is_ephemeral(&self) -> bool {
         self.others().any(|reference| reference.starts_with("ephemeral."))
     }

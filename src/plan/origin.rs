@@ -49,6 +49,11 @@ impl<'a> Origin<'a> {
         self.runs.iter().copied().flatten()
     }
 
+    /// A `dynamic` block hides its expressions, as a local does.
+    pub fn reads_local(&self) -> bool {
+        self.dynamic || self.sources().any(Source::reads_local)
+    }
+
     pub fn source_count(&self) -> usize {
         self.runs.iter().map(|run| run.len()).sum()
     }
