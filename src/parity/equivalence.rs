@@ -87,10 +87,11 @@ impl<'s> Walk<'_, 's> {
 
     /// Whether the provider fills this path in anew, so that its old value has no bearing on the apply.
     fn is_computed_anew(&self) -> bool {
-        self.is_unknown_in_both()
-            && !self.approved.configures(&self.path)
-            && !self.current.configures(&self.path)
-            && !(self.current.effect.action.replaces() && self.provisioner_reads())
+        if !self.is_unknown_in_both() || self.origins(&self.path).is_configured() {
+            return false;
+        }
+        // A provisioner of the old object may still read it.
+        !(self.current.effect.action.replaces() && self.provisioner_reads())
     }
 
     fn is_unknown_in_both(&self) -> bool {

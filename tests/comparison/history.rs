@@ -4,7 +4,7 @@ use planparity::parity::Undone::{self, No, Possibly, Yes};
 use serde_json::{Value, json};
 
 use crate::rules::{one, update, with};
-use crate::{key, read};
+use crate::{key, pair, read};
 
 fn undone(approved: &Value, current: &Value) -> Undone {
     planparity::parity::undone(&read(approved).plan, &read(current), &key())
@@ -71,6 +71,22 @@ fn secrets_show_an_undone_edit_whichever_plan_marks_them() {
     for (approved, current) in [(&marked, &marked), (&marked, &plain), (&plain, &marked)] {
         assert_eq!(undone(approved, &drifted_from(end("second-secret"), current)), Yes);
         assert_eq!(undone(approved, &drifted_from(end("third-secret"), current)), No);
+    }
+}
+
+#[test]
+fn a_real_plan_is_undone_when_the_objects_of_its_apply_drift_back() {
+    for name in ["already-applied", "retry-after-partial-apply"] {
+        let [approved, applied] = pair(name);
+        let changes = |plan: &Value| plan["resource_changes"].as_array().unwrap().clone();
+        let drift = |mut entry: Value| {
+            let now = changes(&applied).into_iter().find(|it| it["address"] == entry["address"])?;
+            let before = &now["change"]["before"];
+            entry["change"] = json!({ "actions": ["update"], "before": before, "after": entry["change"]["before"] });
+            Some(entry)
+        };
+        let drift = changes(&approved).into_iter().filter_map(drift).collect();
+        assert_eq!(undone(&approved, &with(approved.clone(), "/resource_drift", drift)), Yes, "{name}");
     }
 }
 
