@@ -60,6 +60,15 @@ impl Marks {
         self.0.range(first.clone()..).take_while(move |path| path.starts_with(&first))
     }
 
+    /// Whether some marked path starts with this attribute.
+    pub fn any_within(&self, attribute: &str) -> bool {
+        // Most resources have a few marks and many attributes, and a search by key has to build the key.
+        if self.0.len() > 8 {
+            return self.within(attribute).next().is_some();
+        }
+        self.paths().any(|path| matches!(path.first(), Some(Step::Key(key)) if key == attribute))
+    }
+
     /// How many steps of `path` lead to a marked node, if it passes through one.
     pub fn depth_in(&self, path: &[Step]) -> Option<usize> {
         (0..=path.len()).find(|depth| self.0.contains(&path[..*depth]))

@@ -115,7 +115,7 @@ impl<'de> Visitor<'de> for MarkedAttributes<'_> {
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
         let mut found = Vec::new();
         while let Some(name) = map.next_key::<Str>()? {
-            if self.0.within(&name).next().is_none() {
+            if !self.0.any_within(&name) {
                 map.next_value::<IgnoredAny>()?;
             } else if let Some(raw) = map.next_value()? {
                 found.push((name, raw));
