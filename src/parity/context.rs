@@ -6,19 +6,20 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::plan::{Concealer, Config, Effect, Origin, OriginId, Plan};
+use super::findings::Shown;
+use crate::plan::{Concealer, Config, Effect, Origin, OriginId, Plan, Source};
 use crate::rules::{Applicable, Rules, Subject};
 use crate::value::{DigestKey, Path, Step, Text};
 
 /// Holds for a whole comparison.
-pub struct Scene<'a> {
+pub struct Shared<'a> {
     pub rules: &'a Rules,
     pub key: &'a DigestKey,
     pub concealer: &'a Concealer<'a>,
     by_type: RefCell<HashMap<Text, Rc<Applicable<'a>>>>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Shared<'a> {
     pub fn new(rules: &'a Rules, key: &'a DigestKey, concealer: &'a Concealer<'a>) -> Self {
         Self { rules, key, concealer, by_type: RefCell::default() }
     }
@@ -31,6 +32,12 @@ impl<'a> Scene<'a> {
         }
         self.by_type.borrow_mut().entry(subject.type_name.into()).or_insert_with(find).clone()
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Which {
+    Approved,
+    Current,
 }
 
 /// An effect, and the plan that it belongs to.
@@ -54,19 +61,36 @@ impl<'a> Side<'a> {
     }
 }
 
+/// How each plan's configuration sets one path.
+pub struct Origins<'a> {
+    pub approved: Origin<'a>,
+    pub current: Origin<'a>,
+}
+
+impl<'a> Origins<'a> {
+    pub fn is_configured(&self) -> bool {
+        self.approved.is_configured() || self.current.is_configured()
+    }
+
+    pub fn source_pairs(&self) -> impl Iterator<Item = (&'a Source, &'a Source)> {
+        self.approved.sources().zip(self.current.sources())
+    }
+}
+
 /// Holds for one approved plan against the current one.
 pub struct Context<'a, 's> {
-    pub scene: &'a Scene<'s>,
+    pub shared: &'a Shared<'s>,
     pub approved: &'a Plan,
     pub current: &'a Plan,
     pub commits: &'a [String],
     /// The addresses of the approved effects that have already happened.
     pub done: &'a HashSet<&'a str>,
-    /// The other plans of the baseline, which account for what this one doesn't name.
-    pub companions: Vec<&'a Plan>,
+    /// All plans of the baseline. The others account for what this one doesn't name.
+    pub baseline_plans: Vec<&'a Plan>,
     pub memo: Memo,
-    /// For questions whose answers must leave no trace in the verdict.
-    pub scratch: Option<&'a Context<'a, 's>>,
+    /// A second context for finding likely causes. Comparing sources records which locals were read,
+    /// and a search for a cause must not change the verdict.
+    pub for_causes: Option<&'a Context<'a, 's>>,
 }
 
 /// Answers that are the same for many effects, so that the cost stays linear.
@@ -90,11 +114,17 @@ pub struct Memo {
     pub locals_read: RefCell<BTreeSet<Text>>,
     /// The provider configurations that have been compared, and whether with their default tags.
     pub providers: RefCell<HashSet<(Text, Text, bool)>>,
+    /// The providers of which every configuration has been compared, with the tag attributes that were unknown.
+    pub provider_sources: RefCell<HashSet<(Text, Vec<String>)>>,
+    /// For each plan and provider, the configuration that shows the account of the job's own credentials.
+    pub ambient_providers: RefCell<HashMap<(*const Plan, Text), Option<usize>>>,
+    /// The root variables that providers read, and only as credentials.
+    pub credentials: OnceCell<HashSet<Text>>,
     pub same_origins: ByOrigin<Result<(), String>>,
     pub rewritten_origins: ByOrigin<bool>,
     pub origins_done: ByOrigin<bool>,
     pub origin_causes: ByOrigin<Option<String>>,
-    pub origin_descriptions: ByOrigin<[String; 2]>,
+    pub origin_descriptions: ByOrigin<(Shown, Shown)>,
 }
 
 /// Answers about a path's origins in the two plans. A thousand values may share an origin that has a thousand terms.
@@ -107,26 +137,26 @@ impl<T> Default for ByOrigin<T> {
 }
 
 impl<T: Clone> ByOrigin<T> {
-    pub fn get(&self, origins: &[Origin; 2], answer: impl FnOnce() -> T) -> T {
+    pub fn get(&self, origins: &Origins, answer: impl FnOnce() -> T) -> T {
         // Without a source, an id doesn't tell one resource from another.
-        if origins.iter().all(|it| it.source_count() == 0) {
+        if origins.approved.source_count() == 0 && origins.current.source_count() == 0 {
             return answer();
         }
-        self.0.borrow_mut().entry(origins.each_ref().map(Origin::id)).or_insert_with(answer).clone()
+        self.0.borrow_mut().entry([origins.approved.id(), origins.current.id()]).or_insert_with(answer).clone()
     }
 }
 
 impl<'a, 's> Context<'a, 's> {
-    pub fn new(scene: &'a Scene<'s>, approved: &'a Plan, current: &'a Plan, done: &'a HashSet<&'a str>) -> Self {
+    pub fn new(shared: &'a Shared<'s>, approved: &'a Plan, current: &'a Plan, done: &'a HashSet<&'a str>) -> Self {
         Self {
-            scene,
+            shared,
             approved,
             current,
             commits: &[],
             done,
-            companions: Vec::new(),
+            baseline_plans: Vec::new(),
             memo: Memo::default(),
-            scratch: None,
+            for_causes: None,
         }
     }
 
@@ -136,8 +166,10 @@ impl<'a, 's> Context<'a, 's> {
             return false;
         }
         let pair = [approved.config, current.config];
-        let known = self.memo.same_configs.get().filter(|(last, _)| *last == pair);
-        let same = known.map_or_else(|| self.approved.config(approved) == self.current.config(current), |it| it.1);
+        let same = match self.memo.same_configs.get() {
+            Some((last, same)) if last == pair => same,
+            _ => self.approved.config(approved) == self.current.config(current),
+        };
         self.memo.same_configs.set(Some((pair, same)));
         same
     }

@@ -1,17 +1,33 @@
 //! Would applying the current plan do anything that the reviewers of the approved plans did not
 //! see? Pure: no I/O, no async. `docs/comparison.md` states the rules.
+//!
+//! | Question | Module |
+//! |---|---|
+//! | Which approved effect goes with which current one? | `matching` |
+//! | Are two effects the same? | `effect`, `update`, `identity`, `providers` |
+//! | Are two values the same? | `walk`, `equivalence`, `absence` |
+//! | Do two expressions have the same source? | `sources`, `locals` |
+//! | Has a missing effect happened? | `proof`, `dependencies`, `undone` |
 
+mod absence;
 mod blind_spots;
 mod cause;
 mod context;
+mod dependencies;
 mod effect;
+mod equivalence;
 mod findings;
+mod identity;
+mod locals;
 mod matching;
+mod names;
+mod phantom;
 mod proof;
 mod providers;
 mod sources;
 mod suggest;
 mod undone;
+mod unmatched;
 mod update;
 mod walk;
 
@@ -138,15 +154,16 @@ pub fn compare(baseline: &[Approved], current: Current, rules: &Rules, key: &Dig
     let plans: Vec<_> = baseline.iter().map(|approved| concealed(approved.plan, &secrets, key)).collect();
     let baseline: Vec<_> = baseline.iter().zip(&plans).map(|(approved, plan)| Approved { plan, ..*approved }).collect();
     let plan = concealed(current.plan, &secrets, key);
-    matching::run(&context::Scene::new(rules, key, &concealer), &baseline, Current { plan: &plan, ..current })
+    matching::run(&context::Shared::new(rules, key, &concealer), &baseline, Current { plan: &plan, ..current })
 }
 
 fn concealed<'a>(plan: &'a Plan, secrets: &SecretIndex, key: &DigestKey) -> Cow<'a, Plan> {
-    if secrets.is_subset(&plan.secrets) {
+    let unknown_to_plan = secrets.without(&plan.secrets);
+    if unknown_to_plan.is_empty() {
         return Cow::Borrowed(plan);
     }
-    let mut plan = Plan { secrets: SecretIndex::union([&plan.secrets, secrets]), ..plan.clone() };
-    Concealer::new(key, secrets).plan(&mut plan);
+    let mut plan = Plan { secrets: SecretIndex::union([&plan.secrets, &unknown_to_plan]), ..plan.clone() };
+    Concealer::new(key, &unknown_to_plan).plan(&mut plan);
     Cow::Owned(plan)
 }
 

@@ -218,11 +218,11 @@ fn the_deposed_half_of_a_replacement_must_be_the_approved_object() {
 #[test]
 fn a_remainder_must_be_against_the_same_state() {
     let [approved, current] = pair("retry-after-partial-apply");
-    let bystander = |id: &str| {
+    let unchanged = |id: &str| {
         one("vpc", &["no-op"], json!({ "id": id }), json!({ "id": id }), json!({}))["resource_changes"][0].clone()
     };
     let beside = |mut plan: Value, id| {
-        plan["resource_changes"].as_array_mut().unwrap().push(bystander(id));
+        plan["resource_changes"].as_array_mut().unwrap().push(unchanged(id));
         plan
     };
     assert_verdict(&beside(approved.clone(), "staging"), &beside(current.clone(), "staging"), Remainder);
@@ -259,6 +259,23 @@ fn long_values_are_explained_by_line_or_by_structure() {
     assert_eq!(detail(document("v1"), document("v2")), "- [0].image = \"v1\"\n+ [0].image = \"v2\"");
     let yaml = |size: u8| format!("db:\n  engine: postgres\n  size: {size}\n");
     assert_eq!(detail(yaml(1), yaml(2)), "- db.size = 1\n+ db.size = 2");
+}
+
+#[test]
+fn long_addresses_and_paths_are_shortened_and_stay_apart() {
+    let key = |middle: u8| format!("{0}{middle}{0}", "é".repeat(2000));
+    let plan = |value: u8| {
+        let mut plan = create("thing", json!({ "map": { key(1): { "a": value }, key(2): { "a": value } } }));
+        let instance =
+            |at| with(plan["resource_changes"][0].clone(), "/address", format!("thing.it[{:?}]", key(at)).into());
+        plan["resource_changes"] = json!([instance(1), instance(2)]);
+        plan
+    };
+    let differences = diff(&plan(1), &plan(2)).differences;
+    assert_eq!(differences.len(), 4);
+    for name in differences.iter().flat_map(|it| [&it.address, &it.path]) {
+        assert!(name.len() < 300 && name.contains("é…é") && name.contains("(shortened, "), "{name}");
+    }
 }
 
 #[test]

@@ -5,13 +5,13 @@ use foldhash::{HashSet, HashSetExt};
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::address::{Address, join};
+use super::address::Address;
 use super::raw::{Document, Raw, StateModule, Str};
 use super::{ReadError, Values, effects};
 use crate::plan::secrets::Collector;
 use crate::plan::state::Object;
 use crate::plan::{Marks, Plan, State};
-use crate::value::{Step, Text};
+use crate::value::Text;
 
 pub struct Indexer<'a, 'k> {
     values: &'a Values<'a>,
@@ -44,14 +44,7 @@ impl<'a, 'k> Indexer<'a, 'k> {
 
     fn module(&mut self, module: &'a StateModule, listed: &HashSet<(&str, &str)>) -> Result<(), ReadError> {
         for resource in &module.resources {
-            let mut address = resource.address.0.clone();
-            // Terraform 0.12 leaves the module and the instance key out of these addresses.
-            if !module.address.is_empty() && !address.starts_with("module.") {
-                address = join(&module.address, &address).into();
-            }
-            if let Some(index) = resource.index.filter(|_| !address.ends_with(']')) {
-                address = format!("{address}[{index}]").into();
-            }
+            let address = resource.full_address(&module.address);
             if !listed.contains(&(&*address, resource.deposed_key.as_str())) {
                 self.add(&address, &resource.deposed_key, resource.values, false);
                 self.collect(resource.values, resource.sensitive_values)?;
@@ -60,8 +53,8 @@ impl<'a, 'k> Indexer<'a, 'k> {
         module.child_modules.iter().try_for_each(|child| self.module(child, listed))
     }
 
-    fn add(&mut self, address: &str, deposed: &Text, values: Raw, settled: bool) {
-        self.objects.push(object(self.text, address, deposed, values, settled));
+    fn add(&mut self, address: &str, deposed: &Text, values: Raw, no_op: bool) {
+        self.objects.push(object(self.text, address, deposed, values, no_op));
     }
 
     fn collect(&mut self, values: Raw, mask: Raw<'a>) -> Result<(), ReadError> {
@@ -74,8 +67,7 @@ impl<'a, 'k> Indexer<'a, 'k> {
         let attributes = values.deserialize_map(MarkedAttributes(marks));
         for (name, raw) in attributes.map_err(|_| ReadError::Inconsistent("a resource is not an object"))? {
             let attribute = self.values.parse(Some(raw))?;
-            let own = marks.paths().filter(|path| starts_at(path, &name));
-            own.filter_map(|path| attribute.at(&path[1..])).for_each(|secret| self.secrets.add(secret));
+            marks.within(&name).filter_map(|path| attribute.at(&path[1..])).for_each(|secret| self.secrets.add(secret));
         }
         Ok(())
     }
@@ -94,7 +86,7 @@ fn state_of(text: &Bytes, mut objects: Vec<Object>) -> State {
 }
 
 /// `values` is a slice of `text`.
-fn object(text: &Bytes, address: &str, deposed: &Text, values: Raw, settled: bool) -> Object {
+fn object(text: &Bytes, address: &str, deposed: &Text, values: Raw, no_op: bool) -> Object {
     let parts = Address::parse(address);
     let values = values.map_or(0..0, |raw| {
         let start = raw.get().as_ptr().addr() - text.as_ptr().addr();
@@ -105,13 +97,9 @@ fn object(text: &Bytes, address: &str, deposed: &Text, values: Raw, settled: boo
         deposed: deposed.clone(),
         type_name: parts.type_name.into(),
         managed: !parts.is_data(),
-        settled,
+        no_op,
         values,
     }
-}
-
-fn starts_at(path: &[Step], attribute: &str) -> bool {
-    matches!(path.first(), Some(Step::Key(key)) if key == attribute)
 }
 
 /// Picks the attributes that hold a mark out of a resource, and skips the rest.
@@ -127,7 +115,7 @@ impl<'de> Visitor<'de> for MarkedAttributes<'_> {
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
         let mut found = Vec::new();
         while let Some(name) = map.next_key::<Str>()? {
-            if !self.0.paths().any(|path| starts_at(path, &name)) {
+            if !self.0.any_within(&name) {
                 map.next_value::<IgnoredAny>()?;
             } else if let Some(raw) = map.next_value()? {
                 found.push((name, raw));
