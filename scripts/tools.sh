@@ -42,11 +42,17 @@ need() {
   has "$1" || from_conda "${2:-$1}" || from_brew "${2:-$1}" || from_apt "${2:-$1}" || missing "$1"
 }
 
-need_postgres() {
+# Prints where the initdb of Postgres 15 or later is, or fails.
+postgres_initdb() {
   local initdb
   for initdb in $(command -v initdb) /usr/lib/postgresql/*/bin/initdb; do
-    [[ -x $initdb && $("$initdb" --version) =~ \ ([0-9]+) && ${BASH_REMATCH[1]} -ge 15 ]] && return
+    [[ -x $initdb && $("$initdb" --version) =~ \ ([0-9]+) && ${BASH_REMATCH[1]} -ge 15 ]] && echo "$initdb" && return
   done
+  return 1
+}
+
+need_postgres() {
+  postgres_initdb >/dev/null && return
   echo "Postgres 15 or later was not found." >&2
   from_conda postgresql || from_apt postgresql || { from_brew postgresql@17 && brew link postgresql@17; } || missing Postgres
 }

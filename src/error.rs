@@ -2,56 +2,11 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+pub use crate::api::Code;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumIter, utoipa::ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Code {
-    InvalidRequest,
-    InvalidPlan,
-    ErroredPlan,
-    InvalidExport,
-    Unauthenticated,
-    BadSignature,
-    Forbidden,
-    NotFound,
-    NotInstalled,
-    NoApprovedPlan,
-    MethodNotAllowed,
-    TooSlow,
-    NotApprovable,
-    OutcomeConflict,
-    ContentsRemoved,
-    TooLarge,
-    RateLimited,
-    Internal,
-    NotKnownYet,
-    Busy,
-    GithubUnavailable,
-    DatabaseUnavailable,
-}
-
 impl Code {
-    pub fn status(self) -> u16 {
-        match self {
-            Self::InvalidRequest | Self::InvalidPlan | Self::ErroredPlan | Self::InvalidExport => 400,
-            Self::Unauthenticated | Self::BadSignature => 401,
-            Self::Forbidden => 403,
-            Self::NotFound | Self::NotInstalled | Self::NoApprovedPlan => 404,
-            Self::MethodNotAllowed => 405,
-            Self::TooSlow => 408,
-            Self::NotApprovable | Self::OutcomeConflict => 409,
-            Self::ContentsRemoved => 410,
-            Self::TooLarge => 413,
-            Self::RateLimited => 429,
-            Self::Internal => 500,
-            Self::NotKnownYet | Self::Busy | Self::GithubUnavailable | Self::DatabaseUnavailable => 503,
-        }
-    }
-
     pub fn because(self, message: impl std::fmt::Display) -> Error {
         let retry_after = matches!(self.status(), 429 | 503).then_some(Duration::from_secs(2));
         Error { code: self, message: message.to_string(), retry_after }
@@ -70,6 +25,11 @@ pub struct Error {
 impl Error {
     pub fn retry_after(self, delay: Duration) -> Self {
         Self { retry_after: Some(delay), ..self }
+    }
+
+    /// Whether GitHub failed or doesn't know yet, so that asking again may help.
+    pub fn awaits_github(&self) -> bool {
+        matches!(self.code, Code::GithubUnavailable | Code::NotKnownYet | Code::NotFound)
     }
 
     pub fn not_found(what: &str) -> Self {
@@ -104,14 +64,4 @@ impl From<sqlx::Error> for Error {
             _ => "The database can't be reached. Try again shortly.",
         })
     }
-}
-
-/// An error as `application/problem+json`.
-#[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Problem {
-    pub title: String,
-    pub status: u16,
-    pub code: Code,
-    /// The cause and the remedy.
-    pub detail: String,
 }

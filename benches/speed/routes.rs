@@ -66,10 +66,13 @@ const HISTORY: &str = "
             || substr(md5(n || '-' || total), 1, 20))::uuid $$;
     INSERT INTO stacks (repository_id, name) SELECT 1, 'old' || n FROM generate_series(1, 98) n;
     CREATE TEMP VIEW s AS SELECT id, row_number() OVER (ORDER BY id) - 1 AS slot FROM stacks;
-    INSERT INTO pulls (repository_id, number, title, author, open, head, base_branch, merged_at, read_at, frozen_at)
-        SELECT 1, 1000 + n, 'Old', 'author', false, md5(n::text), 'main', now(), now(), now() FROM generate_series(1, 100000) n;
-    INSERT INTO commits (repository_id, branch, position, sha, is_merge, pushed_at, pull)
-        SELECT 1, 'main', n - 200000, md5(n::text), false, now(), 1000 + n FROM generate_series(1, 100000) n;
+    INSERT INTO pulls (repository_id, number, title, author, open, head, base_branch, merged_at, read_at, frozen_at, merge_commit)
+        SELECT 1, 1000 + n, 'Old', 'author', false, md5(n::text), 'main', now(), now(), now(), md5(n::text)
+        FROM generate_series(1, 100000) n;
+    INSERT INTO commits (repository_id, branch, position, sha, is_merge, pushed_at)
+        SELECT 1, 'main', n - 200000, md5(n::text), false, now() FROM generate_series(1, 100000) n;
+    INSERT INTO changes SELECT 1, 'main', n - 200000, n - 200000, 'merge', ARRAY[1000 + n], '[]', '{main.tf}', ''
+        FROM generate_series(1, 100000) n;
     INSERT INTO allowed_commits SELECT s.id, md5(n::text) FROM generate_series(1, 100000) n JOIN s ON slot = n % 100;
     INSERT INTO plans (id, repository_id, stack_id, pull, commit, fingerprint, digest, summary, empty, blind, late, exports,
             uploaded_by, approved, merged, allowed_commit, spent_at, last_check, last_verdict)

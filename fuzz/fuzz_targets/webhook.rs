@@ -7,7 +7,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(!is_signed("secret", &format!("sha256={}", String::from_utf8_lossy(bytes)), b"body"));
     let Some(payload) = Payload::decode(bytes) else { return };
     let events = ["pull_request", "pull_request_review", "issue_comment", "push", "merge_group", "check_run"];
-    let jobs: Vec<_> = events.iter().flat_map(|event| payload.jobs(event)).collect();
-    let stored = serde_json::to_string(&(&payload, jobs, payload.submitted_review())).unwrap();
+    events.iter().filter_map(|event| payload.event(event)).for_each(drop);
+    let stored = serde_json::to_string(&payload).unwrap();
     assert!(!stored.replace("\\\\", "").contains("\\u0000"), "Postgres refuses a NUL");
 });

@@ -7,13 +7,13 @@ use anyhow::{Context, bail, ensure};
 
 use super::args::{Apply, Approved, Check, Expect, Input, Upload, Where};
 use super::{json_line, print, print_report, status};
+use crate::api::Code;
 use crate::client::input::{self, Unit};
 use crate::client::{Client, Refusal, actions, git};
-use crate::error::Code;
+use crate::decision::Outcome;
 use crate::report::markdown::code;
 use crate::report::values::printable;
 use crate::report::{Report, count};
-use crate::store::checks::Outcome;
 
 /// Under the idle timeout of common proxies.
 const LONG_POLL: Duration = Duration::from_secs(30);
@@ -117,10 +117,9 @@ async fn verdict(client: &Client, unit: &Unit, args: &Check) -> anyhow::Result<R
 }
 
 fn set_outputs(report: &Report) -> anyhow::Result<()> {
-    let (id, url) = (report.id.unwrap_or_default().to_string(), report.url.as_deref().unwrap_or_default());
     actions::set_outputs(&[
-        ("id", &id),
-        ("url", url),
+        ("id", &report.id.map(|id| id.to_string()).unwrap_or_default()),
+        ("url", report.url.as_deref().unwrap_or_default()),
         ("allowed", &report.goes_ahead().to_string()),
         ("verdict", &report.verdict.to_string()),
     ])

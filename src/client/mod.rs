@@ -12,13 +12,12 @@ use input::Unit;
 use reqwest::{RequestBuilder, StatusCode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
-use uuid::Uuid;
 
-use crate::error::Problem;
-use crate::http::{ApprovedValues, Uploaded};
+use crate::api::{ApprovedValues, FullName, OutcomeReport, Problem, Uploaded};
+use crate::decision::Outcome;
+use crate::ids::CheckId;
 use crate::report::Report;
 use crate::report::values::printable;
-use crate::store::checks::Outcome;
 
 /// The longest pause between attempts.
 const MAX_PAUSE: Duration = Duration::from_secs(10);
@@ -52,7 +51,7 @@ impl Client {
         let url = url::Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url
             .context("Set PLANPARITY_URL or --url to the service's address, such as https://planparity.example.com.")?;
-        crate::http::extract::FullName::try_from(repository.to_owned()).map_err(|why| anyhow!("For --repo, {why}."))?;
+        FullName::try_from(repository.to_owned()).map_err(|why| anyhow!("For --repo, {why}."))?;
         // A proxy's redirect to its login page would end in a 200.
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let http = http.connect_timeout(Duration::from_secs(10)).build()?;
@@ -104,9 +103,8 @@ impl Client {
         Ok(report)
     }
 
-    pub async fn report_outcome(&self, check: Uuid, status: Outcome) -> anyhow::Result<()> {
-        let request =
-            self.http.post(format!("{}/v1/checks/{check}/outcome", self.url)).json(&json!({ "status": status }));
+    pub async fn report_outcome(&self, check: CheckId, status: Outcome) -> anyhow::Result<()> {
+        let request = self.http.post(format!("{}/v1/checks/{check}/outcome", self.url)).json(&OutcomeReport { status });
         self.call::<IgnoredAny>(request, self.timeout.min(OUTCOME_TIMEOUT)).await.map(drop)
     }
 

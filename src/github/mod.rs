@@ -3,7 +3,7 @@
 mod api;
 pub mod model;
 pub mod oidc;
-mod repository;
+mod remote;
 pub mod setup;
 pub mod webhook;
 
@@ -12,11 +12,12 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 pub use api::Api;
-pub use repository::{CHECK_NAME, Remote};
+pub use remote::{CHECK_NAME, Remote};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::error::Result;
+use crate::ids::InstallationId;
 
 /// The App's secrets. Without the last two, nobody can sign in with GitHub.
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,11 +58,16 @@ impl Hosts {
     }
 }
 
+pub struct InstalledRepository {
+    pub repository: model::Repository,
+    pub installation: InstallationId,
+}
+
 pub struct App {
     pub credentials: Credentials,
     api: Api,
     /// Each client caches its own token, and knows its own rate limit.
-    installations: Mutex<HashMap<i64, Arc<Api>>>,
+    installations: Mutex<HashMap<InstallationId, Arc<Api>>>,
 }
 
 impl App {
@@ -72,7 +78,7 @@ impl App {
         Ok(Self { credentials, api, installations: Mutex::default() })
     }
 
-    pub fn installation(&self, id: i64) -> Result<Arc<Api>> {
+    pub fn installation(&self, id: InstallationId) -> Result<Arc<Api>> {
         let mut clients = self.installations.lock().expect("nothing panics under this lock");
         if let Some(client) = clients.get(&id) {
             return Ok(client.clone());
@@ -80,28 +86,17 @@ impl App {
         Ok(clients.entry(id).or_insert(Arc::new(self.api.for_installation(id)?)).clone())
     }
 
-    async fn active_installation(&self, path: &str) -> Result<Option<i64>> {
-        Ok(self.api.find::<model::Installation>(path).await?.filter(|it| it.suspended_at.is_none()).map(|it| it.id))
-    }
-
-    /// The repository that `owner/name` leads to, and its installation, if the App is installed on it.
-    pub async fn repository(&self, name: &str) -> Result<Option<(model::Repository, i64)>> {
-        let Some(id) = self.active_installation(&format!("/repos/{name}/installation")).await? else { return Ok(None) };
-        Ok(self.installation(id)?.find(&format!("/repos/{name}")).await?.map(|repository| (repository, id)))
-    }
-
-    /// The present name of a repository.
-    pub async fn name_of(&self, installation: i64, repository: i64) -> Result<Option<String>> {
-        let Some(id) = self.active_installation(&format!("/app/installations/{installation}")).await? else {
-            return Ok(None);
-        };
-        let found = self.installation(id)?.find::<model::Repository>(&format!("/repositories/{repository}")).await?;
-        Ok(found.map(|repository| repository.full_name))
+    /// The repository that `owner/name` leads to, if GitHub finds the App installed on it.
+    pub async fn repository(&self, name: &str) -> Result<Option<InstalledRepository>> {
+        let installation = self.api.find::<model::Installation>(&format!("/repos/{name}/installation")).await?;
+        let Some(installation) = installation.filter(|it| it.suspended_at.is_none()) else { return Ok(None) };
+        let repository = self.installation(installation.id)?.get(&format!("/repos/{name}")).await?;
+        Ok(Some(InstalledRepository { repository, installation: installation.id }))
     }
 
     /// The App's page on GitHub.
     pub async fn page(&self) -> Result<String> {
-        Ok(self.api.get::<model::Page>("/app").await?.html_url)
+        Ok(self.api.get::<model::AppPage>("/app").await?.html_url)
     }
 }
 

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::{Code, Error, Result};
+use crate::ids::{GitHubId, Person, PullNumber, Sha};
 
 /// After this, a key that the issuer has withdrawn stops working.
 const KEY_LIFETIME: Duration = Duration::from_secs(3600);
@@ -19,22 +20,36 @@ const REFETCH_PAUSE: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug, Deserialize)]
 pub struct Claims {
     pub repository: String,
-    pub repository_id: String,
+    repository_id: String,
     pub event_name: String,
     #[serde(rename = "ref")]
     pub git_ref: String,
-    pub sha: String,
+    pub sha: Sha,
+    /// For a `pull_request` run, the base branch when it was first started.
+    #[serde(default)]
+    pub base_ref: String,
     #[serde(default)]
     pub actor: String,
+    #[serde(default)]
+    actor_id: String,
     #[serde(default)]
     pub run_id: String,
 }
 
 impl Claims {
     /// The pull request that a `pull_request` run is for.
-    pub fn pull(&self) -> Option<i64> {
+    pub fn pull(&self) -> Option<PullNumber> {
         let number = self.git_ref.strip_prefix("refs/pull/")?.strip_suffix("/merge")?;
-        number.parse().ok().filter(|_| self.event_name == "pull_request")
+        number.parse().ok().map(PullNumber).filter(|_| self.event_name == "pull_request")
+    }
+
+    pub fn repository_id(&self) -> Option<GitHubId> {
+        self.repository_id.parse().ok().map(GitHubId)
+    }
+
+    /// Who started the run, if someone did so by hand. They chose its inputs.
+    pub fn started_by(&self) -> Option<Person> {
+        (self.event_name == "workflow_dispatch").then(|| Person::new(&self.actor, self.actor_id.parse().ok()))
     }
 }
 

@@ -9,6 +9,7 @@ use super::api::{Api, builder};
 use super::model::User;
 use super::{Credentials, Hosts};
 use crate::error::{Code, Error, Result};
+use crate::ids::{GitHubId, Person};
 
 /// Asks for the least that the service needs. `docs/setup.md` gives the reason for each permission.
 pub fn manifest(public_url: &str, organization: Option<&str>) -> Value {
@@ -47,6 +48,13 @@ pub async fn create_app(hosts: &Hosts, code: &str) -> Result<Credentials> {
     anonymous(&hosts.api)?.write(Method::POST, &path, &json!({})).await?.ok_or_else(expired)
 }
 
+#[derive(Clone, Debug)]
+pub struct SignedIn {
+    pub person: Person,
+    /// Those that they were granted access to.
+    pub repositories: Vec<GitHubId>,
+}
+
 pub struct SignIn<'a> {
     pub hosts: &'a Hosts,
     pub client_id: &'a str,
@@ -65,8 +73,8 @@ impl SignIn<'_> {
         self.hosts.web_page(&format!("login/oauth/authorize?{}", query.finish()))
     }
 
-    /// The person's login, and the repositories that they were granted access to. Their token is not kept.
-    pub async fn finish(&self, code: &str) -> Result<(String, Vec<i64>)> {
+    /// Their token is not kept.
+    pub async fn finish(&self, code: &str) -> Result<SignedIn> {
         let request = json!({
             "client_id": self.client_id, "client_secret": self.client_secret,
             "code": code, "code_verifier": self.verifier, "redirect_uri": self.redirect_uri,
@@ -78,14 +86,14 @@ impl SignIn<'_> {
         let api = Api::new(client.map_err(Error::internal)?);
         let mut repositories = Vec::new();
         for installation in ids(&api, "/user/installations", "installations").await? {
-            repositories
-                .extend(ids(&api, &format!("/user/installations/{installation}/repositories"), "repositories").await?);
+            let path = format!("/user/installations/{installation}/repositories");
+            repositories.extend(ids(&api, &path, "repositories").await?.into_iter().map(GitHubId));
         }
-        Ok((api.get::<User>("/user").await?.login, repositories))
+        Ok(SignedIn { person: api.get::<User>("/user").await?.person(), repositories })
     }
 }
 
 async fn ids(api: &Api, path: &str, field: &str) -> Result<Vec<i64>> {
-    let pages = api.pages::<Value>(path).await?.unwrap_or_default();
-    Ok(pages.iter().filter_map(|page| page[field].as_array()).flatten().filter_map(|it| it["id"].as_i64()).collect())
+    let ids = |page: Value| page[field].as_array().into_iter().flatten().filter_map(|it| it["id"].as_i64()).collect();
+    api.list_within(path, ids).await
 }

@@ -1,11 +1,11 @@
-//! Verifies a delivery, and reads the few fields that say what to look at again.
+//! Verifies a delivery, and reads what it says has happened.
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-use super::model::Id;
-use crate::store::jobs::{Installed, Job};
+use super::model::{Id, Object, User, queued_pull};
+use crate::ids::{GitHubId, InstallationId, Person, PullNumber, Sha};
 
 pub const COMMAND: &str = "/planparity";
 
@@ -18,30 +18,81 @@ pub fn is_signed(secret: &str, header: &str, body: &[u8]) -> bool {
     mac.chain_update(body).verify_slice(&signature).is_ok()
 }
 
-/// Deliveries come late, twice, out of order or never, so none is believed. Each only makes the service
-/// read GitHub again, but for the commit of a review, which only its first delivery has for sure.
+/// Starts the App's comment.
+pub const MARKER: &str = "<!-- planparity";
+
+/// What a delivery says has happened.
+#[derive(Debug, PartialEq)]
+pub enum Event {
+    InstallationsChanged,
+    RepositoryChanged,
+    BranchPushed {
+        name: String,
+    },
+    PullChanged {
+        pull: PullNumber,
+    },
+    /// `before` is `None` when the pull request was opened.
+    PullPushed {
+        pull: PullNumber,
+        by: Person,
+        before: Option<Sha>,
+        after: Sha,
+    },
+    Reviewed {
+        pull: PullNumber,
+        review: i64,
+        commit: Sha,
+    },
+    Command {
+        pull: PullNumber,
+    },
+    /// Someone changed or removed the App's comment, or asked for its check again.
+    RewriteNeeded {
+        pulls: Vec<PullNumber>,
+    },
+    Enqueued {
+        pull: PullNumber,
+        commit: Sha,
+    },
+    Dequeued {
+        commit: Sha,
+    },
+    QueueChanged,
+}
+
+/// The fields of a delivery that the service reads.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Payload {
     action: Option<String>,
-    installation: Option<Id>,
-    repository: Option<Id>,
+    pub installation: Option<Id<InstallationId>>,
+    pub repository: Option<Repository>,
     #[serde(alias = "issue")]
     pull_request: Option<Pull>,
     review: Option<Review>,
     #[serde(rename = "ref")]
     git_ref: Option<String>,
+    before: Option<Sha>,
+    after: Option<Sha>,
+    sender: Option<User>,
+    merge_group: Option<MergeGroup>,
     #[serde(skip_serializing)]
     comment: Option<Comment>,
-    #[serde(skip_serializing)]
-    sender: Option<Account>,
     #[serde(skip_serializing, alias = "check_suite")]
     check_run: Option<CheckRun>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub struct Repository {
+    pub id: GitHubId,
+    pub full_name: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 struct Pull {
-    number: i64,
+    number: PullNumber,
+    head: Option<Object>,
     /// Set on an issue that is a pull request.
     #[serde(skip_serializing)]
     pull_request: Option<serde::de::IgnoredAny>,
@@ -50,18 +101,19 @@ struct Pull {
 #[derive(Debug, Serialize, Deserialize)]
 struct Review {
     id: i64,
-    commit_id: Option<String>,
+    commit_id: Option<Sha>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct MergeGroup {
+    head_sha: Sha,
+    head_ref: String,
 }
 
 #[derive(Debug, Deserialize)]
 struct Comment {
     body: Option<String>,
-    user: Option<Account>,
-}
-
-#[derive(Debug, PartialEq, Deserialize)]
-struct Account {
-    id: i64,
+    user: Option<Id>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -71,61 +123,80 @@ struct CheckRun {
     pull_requests: Vec<Pull>,
 }
 
-/// Starts the App's comment.
-pub const MARKER: &str = "<!-- planparity";
-
 impl Payload {
     /// Takes JSON, or a form with the JSON in `payload`.
     pub fn decode(body: &[u8]) -> Option<Self> {
         let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
         let payload: Self = serde_json::from_slice(form.as_ref().map_or(body, |(_, json)| json.as_bytes())).ok()?;
-        let texts = [&payload.action, &payload.git_ref]
-            .into_iter()
-            .chain(payload.review.as_ref().map(|review| &review.commit_id));
-        let storable = texts.flatten().all(|text| !text.contains('\0') && text.len() < 1024);
-        storable.then_some(payload)
+        // Postgres takes neither a NUL nor a long key, and GitHub sends neither.
+        let kept = serde_json::to_string(&payload).ok()?;
+        (kept.len() < 2000 && !kept.contains("\\u0000")).then_some(payload)
     }
 
-    pub fn submitted_review(&self) -> Option<(i64, &str)> {
-        let review = self.review.as_ref().filter(|_| self.action.as_deref() == Some("submitted"))?;
-        Some((review.id, review.commit_id.as_deref()?))
-    }
-
-    pub fn jobs(&self, event: &str) -> Vec<Job> {
-        if matches!(event, "installation" | "installation_repositories" | "installation_target") {
-            return vec![Job::Reconcile];
-        }
-        let (Some(installation), Some(repository)) = (&self.installation, &self.repository) else { return Vec::new() };
-        let at = Installed { installation: installation.id, repository: repository.id };
+    /// `kind` is `X-GitHub-Event`.
+    pub fn event(&self, kind: &str) -> Option<Event> {
         let action = self.action.as_deref().unwrap_or_default();
-        let job = match (event, &self.pull_request) {
-            ("pull_request" | "pull_request_review", Some(pull)) => Some(Job::Pull(at, pull.number)),
-            ("issue_comment", Some(issue)) if issue.pull_request.is_some() => {
-                self.comment_job(at, issue.number, action)
+        match (kind, &self.pull_request) {
+            ("installation" | "installation_repositories" | "installation_target", _) => {
+                Some(Event::InstallationsChanged)
             }
+            ("repository", _) => Some(Event::RepositoryChanged),
             ("push", _) => {
-                self.git_ref.as_ref().and_then(|it| it.strip_prefix("refs/heads/")).map(|it| Job::Branch(at, it.into()))
+                Some(Event::BranchPushed { name: self.git_ref.as_ref()?.strip_prefix("refs/heads/")?.into() })
             }
-            ("merge_group", _) => Some(Job::Queue(at)),
-            ("repository", _) => Some(Job::Repository(at)),
+            ("pull_request", Some(pull)) => self.push(pull, action).or(Some(Event::PullChanged { pull: pull.number })),
+            ("pull_request_review", Some(pull)) => {
+                self.review(pull.number, action).or(Some(Event::PullChanged { pull: pull.number }))
+            }
+            ("issue_comment", Some(issue)) if issue.pull_request.is_some() => self.comment(issue.number, action),
+            ("merge_group", _) => self.merge_group(action).or(Some(Event::QueueChanged)),
             ("check_run" | "check_suite", _) if action == "rerequested" => {
-                let own = self.check_run.iter().filter_map(|run| run.external_id.as_ref()?.parse().ok());
-                let listed = self.check_run.iter().flat_map(|run| &run.pull_requests).map(|pull| pull.number);
-                return own.chain(listed).map(|number| Job::Rewrite(at, number)).collect();
+                let run = self.check_run.as_ref()?;
+                let own = run.external_id.as_ref().and_then(|id| id.parse().ok()).map(PullNumber);
+                let listed = run.pull_requests.iter().map(|pull| pull.number);
+                Some(Event::RewriteNeeded { pulls: own.into_iter().chain(listed).collect() })
             }
             _ => None,
-        };
-        job.into_iter().collect()
+        }
     }
 
-    fn comment_job(&self, at: Installed, pull: i64, action: &str) -> Option<Job> {
+    fn push(&self, pull: &Pull, action: &str) -> Option<Event> {
+        let by = self.sender.as_ref()?.person();
+        match action {
+            "opened" => Some(Event::PullPushed { pull: pull.number, by, before: None, after: pull.head.clone()?.sha }),
+            "synchronize" => {
+                let before = Some(self.before.clone()?);
+                Some(Event::PullPushed { pull: pull.number, by, before, after: self.after.clone()? })
+            }
+            _ => None,
+        }
+    }
+
+    fn review(&self, pull: PullNumber, action: &str) -> Option<Event> {
+        let review = self.review.as_ref().filter(|_| action == "submitted")?;
+        Some(Event::Reviewed { pull, review: review.id, commit: review.commit_id.clone()? })
+    }
+
+    fn merge_group(&self, action: &str) -> Option<Event> {
+        let group = self.merge_group.as_ref()?;
+        let commit = group.head_sha.clone();
+        match action {
+            "checks_requested" => Some(Event::Enqueued { pull: queued_pull(&group.head_ref)?, commit }),
+            "destroyed" => Some(Event::Dequeued { commit }),
+            _ => None,
+        }
+    }
+
+    fn comment(&self, pull: PullNumber, action: &str) -> Option<Event> {
         let comment = self.comment.as_ref()?;
         let body = comment.body.as_deref().unwrap_or_default();
+        let by_its_writer = comment.user.as_ref().map(|user| user.id) == self.sender.as_ref().map(|user| user.id);
+        let rewrite = Event::RewriteNeeded { pulls: vec![pull] };
         match action {
-            "created" => body.trim_start().starts_with(COMMAND).then_some(Job::Pull(at, pull)),
+            "created" => body.trim_start().starts_with(COMMAND).then_some(Event::Command { pull }),
             // Writers can edit the App's comment, to show reviewers another plan.
-            "edited" => (comment.user != self.sender).then_some(Job::Rewrite(at, pull)),
-            _ => body.starts_with(MARKER).then_some(Job::Rewrite(at, pull)),
+            "edited" => (!by_its_writer).then_some(rewrite),
+            _ => body.starts_with(MARKER).then_some(rewrite),
         }
     }
 }
@@ -147,8 +218,8 @@ mod tests {
         let json = r#"{"action":"new_kind","installation":{"id":1},"repository":{"id":2},"pull_request":{"number":3}}"#;
         let form = serde_urlencoded::to_string([("payload", json)]).unwrap();
         for body in [json, &form] {
-            let jobs = Payload::decode(body.as_bytes()).unwrap().jobs("pull_request");
-            assert_eq!(jobs, [Job::Pull(Installed { installation: 1, repository: 2 }, 3)]);
+            let event = Payload::decode(body.as_bytes()).unwrap().event("pull_request");
+            assert_eq!(event, Some(Event::PullChanged { pull: PullNumber(3) }));
         }
     }
 }

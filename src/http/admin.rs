@@ -2,52 +2,44 @@
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
-use uuid::Uuid;
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::Shared;
 use super::auth::Admin;
-use super::extract::{Json, Label, Path, Query, Reason, RepositoryPath, default_stack};
-use crate::error::{Code, Error, Result};
-use crate::gate::access::Scope;
+use super::extract::{Json, Path, Query, RepositoryPath};
+use super::{Shared, encode};
+use crate::api::{Check, CreatedToken, Job, Justification, Label, NewToken, Page, Plan, Scope, Token, default_stack};
+use crate::error::{Error, Result};
+use crate::ids::{CheckId, PlanId, TokenId};
 use crate::store::audit::{self, About};
-use crate::store::checks::CheckRow;
-use crate::store::credentials::{self, Token};
-use crate::store::jobs::{self, JobRow};
-use crate::store::lists::Page;
-use crate::store::plans::PlanRow;
-
-const MAX_DAYS: u16 = 3650;
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Justification {
-    reason: Reason,
-}
+use crate::store::{jobs, unanswered};
 
 /// Approve a plan
 #[utoipa::path(post, path = "/v1/plans/{id}/approvals", tag = "Admin", params(("id" = Uuid, Path)), request_body = Justification,
-    responses((status = 201, description = "Approved.", body = PlanRow)))]
+    responses((status = 201, description = "Approved.", body = Plan)))]
 pub async fn approve_plan(
     State(service): State<Shared>,
     Admin(admin): Admin,
-    Path(id): Path<Uuid>,
+    Path(id): Path<PlanId>,
     Json(body): Json<Justification>,
-) -> Result<(StatusCode, axum::Json<PlanRow>)> {
-    Ok((StatusCode::CREATED, axum::Json(service.gate.approve_plan(&admin, id, &body.reason).await?)))
+) -> Result<(StatusCode, axum::Json<Plan>)> {
+    let plan = service.gate.access.plan(&admin, id).await?;
+    let approved = service.gate.approvals.approve_plan_as_admin(plan, &body.reason).await?;
+    Ok((StatusCode::CREATED, axum::Json(approved.into())))
 }
 
 /// Approve the plan of a denied check, for that stack and commit, for 24 hours
 #[utoipa::path(post, path = "/v1/checks/{id}/approvals", tag = "Admin", params(("id" = Uuid, Path)), request_body = Justification,
-    responses((status = 201, description = "Approved.", body = CheckRow)))]
+    responses((status = 201, description = "Approved.", body = Check)))]
 pub async fn approve_check(
     State(service): State<Shared>,
     Admin(admin): Admin,
-    Path(id): Path<Uuid>,
+    Path(id): Path<CheckId>,
     Json(body): Json<Justification>,
-) -> Result<(StatusCode, axum::Json<CheckRow>)> {
-    Ok((StatusCode::CREATED, axum::Json(service.gate.approve_check(&admin, id, &body.reason).await?)))
+) -> Result<(StatusCode, axum::Json<Check>)> {
+    let check = service.gate.access.check(&admin, Scope::Read, id).await?;
+    let approved = service.gate.approvals.approve_denial_as_admin(&check, &body.reason).await?;
+    Ok((StatusCode::CREATED, axum::Json(approved.into())))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -69,30 +61,8 @@ pub async fn reset(
     Json(body): Json<Justification>,
 ) -> Result<StatusCode> {
     let repository =
-        service.gate.known_repository(&path.name()).await?.ok_or_else(|| Error::not_found("repository"))?;
-    service.gate.reset(&admin, &repository, &query.stack, &body.reason).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewToken {
-    name: Label,
-    #[schema(min_items = 1)]
-    scopes: Vec<Scope>,
-    /// Patterns such as `acme/*`.
-    #[schema(min_items = 1)]
-    repositories: Vec<Label>,
-    /// The default is 90.
-    #[schema(minimum = 1, maximum = 3650)]
-    expires_in_days: Option<u16>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct CreatedToken {
-    #[serde(flatten)]
-    details: Token,
-    /// Shown only this once.
-    token: String,
+        service.gate.repositories.known(&path.name()).await?.ok_or_else(|| Error::not_found("repository"))?;
+    service.gate.outcomes.reset(&admin, &repository, &query.stack, &body.reason).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Create an API token
@@ -103,42 +73,41 @@ pub async fn create_token(
     _: Admin,
     Json(new): Json<NewToken>,
 ) -> Result<(StatusCode, axum::Json<CreatedToken>)> {
-    let days = new.expires_in_days.unwrap_or(90);
-    if new.scopes.is_empty() || new.repositories.is_empty() || !(1..=MAX_DAYS).contains(&days) {
-        return Err(Code::InvalidRequest
-            .because(format!("Give at least one scope and one repository pattern, and 1 to {MAX_DAYS} days.")));
-    }
-    let repositories = new.repositories.into_iter().map(|pattern| pattern.0).collect();
-    let (details, token) = service.gate.create_token(new.name.0, &new.scopes, repositories, days).await?;
-    Ok((StatusCode::CREATED, axum::Json(CreatedToken { details, token })))
+    let created = service.gate.tokens.create(new).await?;
+    Ok((StatusCode::CREATED, axum::Json(CreatedToken { details: created.row.into(), token: created.secret })))
 }
 
 /// List API tokens
 #[utoipa::path(get, path = "/v1/tokens", tag = "Admin", responses((status = 200, description = "Newest first.", body = Page<Token>)))]
 pub async fn tokens(State(service): State<Shared>, _: Admin) -> Result<axum::Json<Page<Token>>> {
-    Ok(axum::Json(Page { items: credentials::tokens(&mut *service.gate.store.db().await?).await?, next: None }))
+    Ok(encode::page(service.gate.tokens.list().await?, None))
 }
 
 /// Revoke an API token
 #[utoipa::path(delete, path = "/v1/tokens/{id}", tag = "Admin", params(("id" = Uuid, Path)),
     responses((status = 200, description = "Revoked.", body = Token)))]
-pub async fn revoke_token(State(service): State<Shared>, _: Admin, Path(id): Path<Uuid>) -> Result<axum::Json<Token>> {
-    service.gate.revoke_token(id).await.map(axum::Json)
+pub async fn revoke_token(
+    State(service): State<Shared>,
+    _: Admin,
+    Path(id): Path<TokenId>,
+) -> Result<axum::Json<Token>> {
+    Ok(axum::Json(service.gate.tokens.revoke(id).await?.into()))
 }
 
 /// List background jobs
-#[utoipa::path(get, path = "/v1/jobs", tag = "Admin", responses((status = 200, description = "Failing ones first.", body = Page<JobRow>)))]
-pub async fn jobs(State(service): State<Shared>, _: Admin) -> Result<axum::Json<Page<JobRow>>> {
-    Ok(axum::Json(Page { items: jobs::list(&mut *service.gate.store.db().await?).await?, next: None }))
+#[utoipa::path(get, path = "/v1/jobs", tag = "Admin", responses((status = 200, description = "Failing ones first.", body = Page<Job>)))]
+pub async fn jobs(State(service): State<Shared>, _: Admin) -> Result<axum::Json<Page<Job>>> {
+    Ok(encode::page(jobs::list(&mut *service.gate.store.db().await?).await?, None))
 }
 
 /// Run every job now: those that are backing off, the reconcile and retention
 #[utoipa::path(post, path = "/v1/jobs/run", tag = "Admin", responses((status = 202, description = "They are due.")))]
 pub async fn run_jobs(State(service): State<Shared>, Admin(admin): Admin) -> Result<StatusCode> {
     let mut tx = service.gate.store.begin().await?;
+    unanswered::hurry(&mut tx, None).await?;
     jobs::hurry(&mut tx).await?;
     audit::record(&mut tx, &admin.name(), "jobs.hurried", About::default(), "").await?;
     tx.commit().await?;
-    service.gate.new_jobs.notify_one();
+    service.gate.notifier.new_jobs.notify_one();
     Ok(StatusCode::ACCEPTED)
 }

@@ -7,8 +7,8 @@ use subtle::ConstantTimeEq;
 
 use super::{Service, Shared};
 use crate::error::{Code, Error, Result};
-use crate::gate::access::{Caller, TOKEN_PREFIX, token_hash};
-use crate::store::credentials;
+use crate::gate::access::Caller;
+use crate::gate::{TOKEN_PREFIX, token_hash};
 
 impl Service {
     pub fn is_admin_token(&self, token: &str) -> bool {
@@ -26,9 +26,8 @@ impl Service {
         if self.is_admin_token(token) {
             Ok(Caller::Admin)
         } else if token.starts_with(TOKEN_PREFIX) {
-            let found = credentials::live_token(&mut *self.gate.store.db().await?, &token_hash(token)).await?;
-            found.map(Caller::Token).ok_or_else(unknown)
-        } else if token.starts_with("eyJ") && self.gate.app().is_some() {
+            self.gate.tokens.find(token).await?.map(Caller::Token).ok_or_else(unknown)
+        } else if token.starts_with("eyJ") && self.gate.apps.get().is_some() {
             self.oidc.verify(token).await.map(Caller::Actions)
         } else if token.starts_with("eyJ") {
             Err(Code::Unauthenticated.because("OIDC tokens need the GitHub App. Set it up, or use an API token."))
@@ -39,7 +38,7 @@ impl Service {
 
     pub fn throttle(&self, caller: &Caller) -> Result<()> {
         let key = match caller {
-            Caller::Actions(claims) => claims.repository_id.clone(),
+            Caller::Actions(claims) => format!("{:?}", claims.repository_id()),
             Caller::Token(token) => token.id.to_string(),
             other => other.name(),
         };

@@ -1,6 +1,5 @@
 //! The routes that plan and apply jobs call.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -8,18 +7,18 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
-use uuid::Uuid;
 
 use super::Shared;
-use super::extract::{CommitId, Json, Label, Number, Path, PullPath, Query, RepositoryPath, default_stack};
+use super::extract::{Json, Path, PullPath, Query, RepositoryPath};
+use crate::api::{
+    ApprovedValues, Check, CommitId, Expectation, Expected, Label, Number, OutcomeReport, Scope, Uploaded,
+    default_stack,
+};
 use crate::error::{Code, Result};
-use crate::gate::access::{Caller, Scope};
-use crate::gate::compute;
-use crate::report::changes::Summary;
+use crate::gate::access::Caller;
+use crate::ids::CheckId;
 use crate::report::{Report, values};
-use crate::store::checks::{CheckRow, Outcome};
 
 const MAX_WAIT: u64 = 60;
 /// A larger body takes long enough to read that the approved plan can be opened meanwhile.
@@ -51,16 +50,6 @@ pub struct UploadQuery {
     export: String,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Uploaded {
-    pub id: Uuid,
-    pub fingerprint: String,
-    pub summary: Summary,
-    /// It came after the merge, so it changes nothing.
-    pub late: bool,
-    pub url: String,
-}
-
 /// Upload a pull request's plan
 #[utoipa::path(post, path = "/v1/repos/{owner}/{repo}/plans", tag = "CI", params(RepositoryPath, UploadQuery),
     request_body = PlanJson, responses((status = 201, description = "Stored. A repeat gives the same id.", body = Uploaded)))]
@@ -72,36 +61,16 @@ pub async fn upload(
     body: Body,
 ) -> Result<(StatusCode, axum::Json<Uploaded>)> {
     let gate = &service.gate;
-    let repository = gate.enter(&caller, Scope::Upload, &path.name()).await?;
+    let admitted = gate.access.admit(&caller, Scope::Upload, &path.name()).await?;
     let target =
-        gate.target(&caller, &repository, query.pr.get(), &query.commit, query.base.map(|base| base.0)).await?;
+        gate.uploads.target(admitted, query.pr.get(), query.commit.get(), query.base.map(CommitId::get)).await?;
     let (reading, _share) = service.bodies.plan(body, &gate.vault.digests).await?;
     let export: Vec<_> = query.export.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
-    let plan = gate.upload(target, &query.stack, &export, reading).await?;
+    let plan = gate.uploads.upload(target, &query.stack, &export, reading).await?;
     let url = format!("{}/plans/{}", gate.options.public_url, plan.id);
-    Ok((
-        StatusCode::CREATED,
-        axum::Json(Uploaded {
-            id: plan.id,
-            fingerprint: plan.fingerprint,
-            summary: plan.summary,
-            late: plan.late,
-            url,
-        }),
-    ))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Expectation {
-    /// The pull request's head.
-    commit: CommitId,
-    stacks: Vec<Label>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Expected {
-    stacks: Vec<String>,
+    let uploaded =
+        Uploaded { id: plan.id, fingerprint: plan.fingerprint, summary: plan.summary.0, late: plan.late, url };
+    Ok((StatusCode::CREATED, axum::Json(uploaded)))
 }
 
 /// Name the stacks that a pull request's check run must wait for
@@ -114,10 +83,11 @@ pub async fn expect(
     Path(pull): Path<PullPath>,
     Json(expectation): Json<Expectation>,
 ) -> Result<axum::Json<Expected>> {
-    let repository = service.gate.enter(&caller, Scope::Upload, &path.name()).await?;
-    let target = service.gate.target(&caller, &repository, pull.number.get(), &expectation.commit, None).await?;
+    let gate = &service.gate;
+    let admitted = gate.access.admit(&caller, Scope::Upload, &path.name()).await?;
+    let target = gate.uploads.target(admitted, pull.number.get(), expectation.commit.get(), None).await?;
     let stacks: Vec<_> = expectation.stacks.into_iter().map(|stack| stack.0).collect();
-    Ok(axum::Json(Expected { stacks: service.gate.expect(target, &stacks).await? }))
+    Ok(axum::Json(Expected { stacks: gate.uploads.expect(target, &stacks).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -151,13 +121,14 @@ pub async fn check(
         return Err(Code::InvalidRequest.because(format!("`wait` is at most {MAX_WAIT}. To wait longer, ask again.")));
     }
     let gate = &service.gate;
-    let repository = gate.enter(&caller, Scope::Check, &path.name()).await?;
-    let question = gate.question(&caller, &repository, &query.stack, &query.commit).await?;
+    let admitted = gate.access.admit(&caller, Scope::Check, &path.name()).await?;
+    let request = gate.checks.request(admitted, &query.stack, query.commit.get()).await?;
     if body.size_hint().lower() > WORTH_WARMING {
-        tokio::spawn(gate.clone().warm(repository.id, query.stack.to_string()));
+        tokio::spawn(gate.contents.clone().warm(request.repository.id, query.stack.to_string()));
     }
     let (reading, _share) = service.bodies.plan(body, &gate.vault.digests).await?;
-    let report = gate.check(&question, &reading, Duration::from_secs(query.wait), service.stop.cancelled()).await?;
+    let report =
+        gate.checks.check(&request, &reading, Duration::from_secs(query.wait), service.stop.cancelled()).await?;
     service.metrics.count_check(&report);
     if reading.is_large() {
         // Freeing a large plan takes milliseconds, which the caller need not wait for.
@@ -170,28 +141,27 @@ pub async fn check(
 /// The report as JSON or, for `Accept: text/plain`, as `planparity diff` prints it.
 pub fn negotiated(headers: &HeaderMap, report: &Report) -> Response {
     let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    compute(report.differences.len() + report.blind_spots.len() > 2000, || match accepted.starts_with("text/plain") {
-        true => report.to_string().into_response(),
-        false => axum::Json(report).into_response(),
-    })
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct OutcomeReport {
-    status: Outcome,
+    if accepted.starts_with("text/plain") {
+        report.to_string().into_response()
+    } else {
+        axum::Json(report).into_response()
+    }
 }
 
 /// Say how the apply of an allowed check ended
 #[utoipa::path(post, path = "/v1/checks/{id}/outcome", tag = "CI", params(("id" = Uuid, Path)), request_body = OutcomeReport,
-    responses((status = 200, description = "Recorded.", body = CheckRow)))]
+    responses((status = 200, description = "Recorded.", body = Check)))]
 pub async fn outcome(
     State(service): State<Shared>,
     caller: Caller,
-    Path(id): Path<Uuid>,
+    Path(id): Path<CheckId>,
     Json(report): Json<OutcomeReport>,
-) -> Result<axum::Json<CheckRow>> {
-    service.gate.report_outcome(&caller, id, report.status).await.map(axum::Json)
+) -> Result<axum::Json<Check>> {
+    let gate = &service.gate;
+    let check = gate.access.check(&caller, Scope::Check, id).await?;
+    let admitted = gate.access.admit_to(&caller, &check.repository)?;
+    let request = gate.checks.request(admitted, &check.row.stack, check.row.commit.clone()).await?;
+    Ok(axum::Json(gate.outcomes.report(&request, id, report.status).await?.into()))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -203,17 +173,6 @@ pub struct ApprovedQuery {
     commit: CommitId,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct ApprovedValues {
-    pub plan: Uuid,
-    /// Those that the upload named in `export`.
-    #[schema(value_type = Object)]
-    pub variables: BTreeMap<String, Box<RawValue>>,
-    /// Those that are known and hold no secret.
-    #[schema(value_type = Object)]
-    pub outputs: BTreeMap<String, Box<RawValue>>,
-}
-
 /// Get values of the newest approved plan that was merged up to a commit
 #[utoipa::path(get, path = "/v1/repos/{owner}/{repo}/approved", tag = "CI", params(RepositoryPath, ApprovedQuery),
     responses((status = 200, description = "The values.", body = ApprovedValues)))]
@@ -223,10 +182,11 @@ pub async fn approved(
     Path(path): Path<RepositoryPath>,
     Query(query): Query<ApprovedQuery>,
 ) -> Result<axum::Json<ApprovedValues>> {
-    let repository = service.gate.enter(&caller, Scope::Check, &path.name()).await?;
-    let question = service.gate.question(&caller, &repository, &query.stack, &query.commit).await?;
-    let (plan, exports) = service.gate.approved_values(&question).await?;
-    let [variables, outputs] = [exports.variables, exports.outputs]
+    let gate = &service.gate;
+    let admitted = gate.access.admit(&caller, Scope::Check, &path.name()).await?;
+    let request = gate.checks.request(admitted, &query.stack, query.commit.get()).await?;
+    let approved = gate.checks.approved_values(&request).await?;
+    let [variables, outputs] = [approved.exports.variables, approved.exports.outputs]
         .map(|named| named.iter().map(|(name, value)| (name.to_string(), values::json(value))).collect());
-    Ok(axum::Json(ApprovedValues { plan, variables, outputs }))
+    Ok(axum::Json(ApprovedValues { plan: approved.plan, variables, outputs }))
 }

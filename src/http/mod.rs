@@ -4,6 +4,7 @@ mod admin;
 mod auth;
 mod body;
 mod ci;
+mod encode;
 pub mod extract;
 mod memory;
 mod observe;
@@ -20,7 +21,6 @@ use std::time::Duration;
 use axum::http::{HeaderValue, header};
 use axum::routing::get;
 use axum::{Router, middleware};
-pub use ci::{ApprovedValues, Uploaded};
 use governor::{DefaultKeyedRateLimiter, Quota};
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -30,8 +30,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::error::{Code, Error};
-use crate::gate::Gate;
-use crate::gate::access::token_hash;
+use crate::gate::{Gate, token_hash};
 use crate::github::oidc;
 
 #[derive(Clone, Copy)]

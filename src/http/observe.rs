@@ -17,6 +17,7 @@ use super::Shared;
 use super::body::PAUSES;
 use crate::error::Code;
 use crate::report::Report;
+use crate::store::jobs::JobCounts;
 
 /// Longer than any request may take by its own limits. It ends one whose database went silent.
 const LAST_RESORT: Duration = Duration::from_mins(2);
@@ -67,10 +68,10 @@ impl Metrics {
             .inc();
     }
 
-    /// `jobs` is how many there are and how many fail, if the database said.
-    pub fn encode(&self, jobs: Option<(i64, i64)>) -> String {
+    /// `jobs` is `None` if the database didn't answer.
+    pub fn encode(&self, jobs: Option<JobCounts>) -> String {
         self.database_up.set(jobs.is_some().into());
-        if let Some((all, failing)) = jobs {
+        if let Some(JobCounts { all, failing }) = jobs {
             self.jobs.set(all);
             self.failing_jobs.set(failing);
         }

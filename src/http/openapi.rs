@@ -3,9 +3,8 @@
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
-use super::extract::{CommitId, FullName, Label, Name};
 use super::problem::CONTENT_TYPE;
-use crate::error::Problem;
+use crate::api::{CommitId, FullName, Label, Name, Problem};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(security(("bearer" = [])), components(schemas(Problem, CommitId, FullName, Label, Name)))]

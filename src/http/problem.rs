@@ -3,7 +3,8 @@
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use crate::error::{Error, Problem};
+use crate::api::Problem;
+use crate::error::Error;
 
 pub const CONTENT_TYPE: &str = "application/problem+json";
 

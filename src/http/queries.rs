@@ -5,25 +5,26 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use time::{OffsetDateTime, UtcOffset};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 use uuid::Uuid;
 
-use super::Shared;
-use super::extract::{CommitId, FullName, Label, Number, Path, PullPath, Query, RepositoryPath};
+use super::extract::{Path, PullPath, Query, RepositoryPath};
+use super::{Shared, encode};
+use crate::api::{
+    AuditEntry, Check, CheckDetail, CommitId, DenialCause, FullName, Label, Number, Page, Plan, PlanDetail,
+    PullOverview, Repository, Scope,
+};
 use crate::error::{Code, Error, Result};
-use crate::gate::access::{Caller, Scope};
-use crate::gate::overview::PullOverview;
+use crate::gate::access::Caller;
 use crate::gate::{Gate, compute};
+use crate::ids::{CheckId, PlanId};
 use crate::parity::Verdict;
 use crate::report::Report;
 use crate::report::changes::{Change, by_risk};
-use crate::store::audit::{self, AuditEntry};
-use crate::store::checks::CheckRow;
-use crate::store::lists::{self, DenialCause, Filter, Page};
-use crate::store::plans::PlanRow;
-use crate::store::repositories::Repository;
+use crate::store::audit::{self, AuditRow};
+use crate::store::lists::{self, Filter};
 
 const MAX_LIMIT: usize = 1000;
 
@@ -57,10 +58,10 @@ impl ListQuery {
         let limit = Some(self.limit.unwrap_or(50)).filter(|limit| (1..=MAX_LIMIT).contains(limit));
         Ok(Filter {
             limit: limit.ok_or_else(|| Code::InvalidRequest.because(format!("`limit` is from 1 to {MAX_LIMIT}.")))?,
-            repositories: gate.readable_ids(caller, self.repository.as_deref()).await?,
+            repositories: gate.access.readable_ids(caller, self.repository.as_deref()).await?,
             stack: self.stack.map(|stack| stack.0),
             pull: self.pr.map(Number::get),
-            commit: self.commit.map(|commit| commit.0),
+            commit: self.commit.map(CommitId::get),
             verdict: self.verdict,
             since: self.since.map(in_utc).transpose()?,
             until: self.until.map(in_utc).transpose()?,
@@ -82,7 +83,8 @@ macro_rules! list {
             responses((status = 200, description = "Newest first.", body = Page<$row>)))]
         pub async fn $name(State(service): State<Shared>, caller: Caller, Query(query): Query<ListQuery>) -> Result<Json<Page<$row>>> {
             let filter = query.filter(&service.gate, &caller).await?;
-            Ok(Json(lists::$name(&mut *service.gate.store.db().await?, &filter).await?))
+            let rows = lists::$name(&mut *service.gate.store.db().await?, &filter).await?;
+            Ok(encode::page(rows.items, rows.next))
         }
     };
 }
@@ -91,13 +93,13 @@ list!(
     #[doc = "List plans"]
     plans,
     "/v1/plans",
-    PlanRow
+    Plan
 );
 list!(
     #[doc = "List checks"]
     checks,
     "/v1/checks",
-    CheckRow
+    Check
 );
 list!(
     #[doc = "List the audit log"]
@@ -109,7 +111,7 @@ list!(
     #[doc = "List the plans that are merged but not applied"]
     outstanding,
     "/v1/outstanding",
-    PlanRow
+    Plan
 );
 
 #[derive(Deserialize, IntoParams)]
@@ -140,13 +142,13 @@ pub async fn denials(
 ) -> Result<Json<Page<DenialCause>>> {
     let query = ListQuery { repository, stack, since, until, limit, ..ListQuery::default() };
     let filter = query.filter(&service.gate, &caller).await?;
-    Ok(Json(Page { items: lists::denial_causes(&mut *service.gate.store.db().await?, &filter).await?, next: None }))
+    Ok(encode::page(lists::denial_causes(&mut *service.gate.store.db().await?, &filter).await?, None))
 }
 
 /// List repositories
 #[utoipa::path(get, path = "/v1/repos", tag = "Queries", responses((status = 200, description = "By name.", body = Page<Repository>)))]
 pub async fn repositories(State(service): State<Shared>, caller: Caller) -> Result<Json<Page<Repository>>> {
-    Ok(Json(Page { items: service.gate.readable(&caller, None).await?, next: None }))
+    Ok(encode::page(service.gate.access.readable(&caller, None).await?, None))
 }
 
 /// Get a pull request's stacks, plans, checks and timeline
@@ -158,27 +160,19 @@ pub async fn pull(
     Path(path): Path<RepositoryPath>,
     Path(pull): Path<PullPath>,
 ) -> Result<Json<PullOverview>> {
-    service.gate.overview_with_timeline(&caller, &path.name(), pull.number.get()).await.map(Json)
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct PlanDetail {
-    #[serde(flatten)]
-    plan: PlanRow,
-    /// Destroys first. Null once retention has removed the contents.
-    changes: Option<Vec<Change>>,
+    Ok(Json(service.gate.overviews.with_timeline(&caller, &path.name(), pull.number.get()).await?.into()))
 }
 
 /// Get a plan, with its changes
 #[utoipa::path(get, path = "/v1/plans/{id}", tag = "Queries", params(("id" = Uuid, Path)),
     responses((status = 200, description = "The plan.", body = PlanDetail)))]
-pub async fn plan(State(service): State<Shared>, caller: Caller, Path(id): Path<Uuid>) -> Result<Response> {
-    let (row, _) = service.gate.plan_row(&caller, id).await?;
-    let contents = service.gate.plan_if_kept(id).await?;
+pub async fn plan(State(service): State<Shared>, caller: Caller, Path(id): Path<PlanId>) -> Result<Response> {
+    let row = service.gate.access.plan(&caller, id).await?.row;
+    let contents = service.gate.contents.plan(id).await?;
     Ok(compute(contents.as_ref().is_some_and(|plan| plan.is_large()), || {
         let changes =
             contents.map(|plan| by_risk(&plan).into_iter().map(|effect| Change::new(&plan, effect)).collect());
-        Json(PlanDetail { plan: row, changes }).into_response()
+        Json(PlanDetail { plan: row.into(), changes }).into_response()
     }))
 }
 
@@ -191,25 +185,22 @@ pub async fn plan(State(service): State<Shared>, caller: Caller, Path(id): Path<
 pub async fn diff(
     State(service): State<Shared>,
     caller: Caller,
-    Path(ids): Path<(Uuid, Uuid)>,
+    Path((approved, current)): Path<(PlanId, PlanId)>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    Ok(super::ci::negotiated(&headers, &service.gate.diff(&caller, ids.0, ids.1).await?))
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct CheckDetail {
-    #[serde(flatten)]
-    check: CheckRow,
-    report: Report,
+    Ok(super::ci::negotiated(&headers, &service.gate.overviews.diff(&caller, approved, current).await?))
 }
 
 /// Get a check, with its report
 #[utoipa::path(get, path = "/v1/checks/{id}", operation_id = "get_check", tag = "Queries", params(("id" = Uuid, Path)),
     responses((status = 200, description = "The check.", body = CheckDetail)))]
-pub async fn check(State(service): State<Shared>, caller: Caller, Path(id): Path<Uuid>) -> Result<Json<CheckDetail>> {
-    let (check, _) = service.gate.check_row(&caller, Scope::Read, id).await?;
-    Ok(Json(CheckDetail { check, report: service.gate.report(id).await? }))
+pub async fn check(
+    State(service): State<Shared>,
+    caller: Caller,
+    Path(id): Path<CheckId>,
+) -> Result<Json<CheckDetail>> {
+    let check = service.gate.access.check(&caller, Scope::Read, id).await?.row.into();
+    Ok(Json(CheckDetail { check, report: service.gate.contents.report(id).await? }))
 }
 
 /// Get an entry of the audit log
@@ -220,11 +211,10 @@ pub async fn audit_entry(
     caller: Caller,
     Path(id): Path<Uuid>,
 ) -> Result<Json<AuditEntry>> {
-    let readable = service.gate.readable_ids(&caller, None).await?;
-    let entry = audit::get(&mut *service.gate.store.db().await?, id).await?;
-    let may_see =
-        |entry: &AuditEntry| readable.is_none_or(|ids| entry.repository_id.is_some_and(|id| ids.contains(&id)));
-    entry.filter(may_see).map(Json).ok_or_else(|| Error::not_found("entry"))
+    let readable = service.gate.access.readable_ids(&caller, None).await?;
+    let entry = audit::by_ids(&mut *service.gate.store.db().await?, &[id]).await?.pop();
+    let may_see = |entry: &AuditRow| readable.is_none_or(|ids| entry.repository_id.is_some_and(|id| ids.contains(&id)));
+    entry.filter(may_see).map(|entry| Json(entry.into())).ok_or_else(|| Error::not_found("entry"))
 }
 
 /// Export the audit log as JSON Lines
@@ -243,8 +233,8 @@ pub async fn audit_export(
         let Some(filter) = filter else { return Ok(None) };
         let page = lists::audit(&mut *service.gate.store.db().await?, &filter).await?;
         let mut lines = Vec::new();
-        for entry in &page.items {
-            serde_json::to_writer(&mut lines, entry).map_err(Error::internal)?;
+        for entry in page.items {
+            serde_json::to_writer(&mut lines, &AuditEntry::from(entry)).map_err(Error::internal)?;
             lines.push(b'\n');
         }
         Ok::<_, Error>(Some((lines, (service, page.next.map(|next| Filter { cursor: Some(next), ..filter })))))

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use sha2::{Digest, Sha256};
+
+use crate::decision::{PullState, StackState};
 use crate::error::Result;
-use crate::gate::overview::{PullOverview, StackOverview, StackState};
-use crate::gate::{Gate, compute};
+use crate::gate::{Gate, PullOverview, StackOverview, compute};
 use crate::github::webhook::COMMAND;
 use crate::policy;
 use crate::report::changes::{Change, by_risk};
@@ -13,37 +15,32 @@ use crate::report::count;
 use crate::report::markdown::{MAX_BYTES, block, cell, code, fitting, prose};
 use crate::store::checks::CheckRow;
 use crate::store::plans::PlanRow;
-use crate::store::pulls::Pull;
+use crate::store::pulls::PullKey;
 
 /// Fewer bytes than this show nothing useful of a plan or a denial.
 const LEAST_PART: usize = 1500;
 
-pub struct Status {
-    pub conclusion: &'static str,
-    pub title: String,
+/// To tell whether a text has been written already.
+pub fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..12])
 }
 
-impl Status {
-    pub fn of(overview: &PullOverview, pull: &Pull) -> Self {
-        let in_state = |state| overview.stacks.iter().filter(|stack| stack.state == state).count();
-        let (waiting, unapproved) = (in_state(StackState::AwaitingPlan), in_state(StackState::NotApproved));
-        let checks = || overview.stacks.iter().filter_map(|stack| stack.check.as_ref());
-        let denied = checks().filter(|check| check.awaits_approval()).count();
-        let conclusion =
-            if overview.stacks.iter().all(StackOverview::is_ready) { "success" } else { "action_required" };
-        let title = match () {
-            () if pull.policy_problem.is_some() => {
-                return Self { conclusion: "failure", title: "The policy file is invalid".to_owned() };
-            }
-            () if denied > 0 => format!("The apply was denied for {}", count(denied, "stack")),
-            () if overview.is_merged() && checks().next().is_some() => "Merged and checked".to_owned(),
-            () if overview.is_merged() && waiting + unapproved > 0 => "Merged without approval".to_owned(),
-            () if waiting > 0 => format!("Waiting for the plan of {}", count(waiting, "stack")),
-            () if unapproved > 0 => format!("Approval needed for {}", count(unapproved, "stack")),
-            () if in_state(StackState::Approved) > 0 => "Approved".to_owned(),
-            () => "Nothing to approve".to_owned(),
-        };
-        Self { conclusion, title }
+pub fn title(state: PullState, overview: &PullOverview) -> String {
+    let checks: Vec<_> = overview.stacks.iter().filter_map(|stack| stack.check.as_ref()).collect();
+    let denied = checks.iter().filter(|check| check.awaits_approval()).count();
+    let merged = overview.is_merged();
+    match state {
+        PullState::InvalidPolicy => "The policy file is invalid".to_owned(),
+        _ if denied > 0 => format!("The apply was denied for {}", count(denied, "stack")),
+        _ if merged && !checks.is_empty() => "Merged and checked".to_owned(),
+        PullState::AwaitingPlans { .. } | PullState::NeedsApproval { .. } if merged => {
+            "Merged without approval".to_owned()
+        }
+        PullState::AwaitingFirstPlan => format!("Waiting for the plans of pull request {}", overview.number),
+        PullState::AwaitingPlans { stacks } => format!("Waiting for the plan of {}", count(stacks, "stack")),
+        PullState::NeedsApproval { stacks } => format!("Approval needed for {}", count(stacks, "stack")),
+        PullState::Approved => "Approved".to_owned(),
+        PullState::NothingToApprove => "Nothing to approve".to_owned(),
     }
 }
 
@@ -52,7 +49,7 @@ pub fn page_url(gate: &Gate, overview: &PullOverview) -> String {
 }
 
 /// At most [`MAX_BYTES`] long. What needs attention comes first, and what is left out is counted.
-pub async fn render(gate: &Gate, overview: &PullOverview, refusal: Option<&str>) -> Result<String> {
+pub async fn render(gate: &Gate, key: PullKey, overview: &PullOverview) -> Result<String> {
     let Some(pull) = &overview.pull else { return Ok(String::new()) };
     let mut stacks: Vec<_> = overview.stacks.iter().collect();
     stacks.sort_by_key(|it| {
@@ -60,11 +57,11 @@ pub async fn render(gate: &Gate, overview: &PullOverview, refusal: Option<&str>)
         (
             !it.check.as_ref().is_some_and(CheckRow::awaits_approval),
             !destroys,
-            it.is_ready(),
+            it.state.is_ready(),
             it.state == StackState::NoChanges,
         )
     });
-    let mut out = format!("## planparity: {}\n\n", Status::of(overview, pull).title);
+    let mut out = format!("## planparity: {}\n\n", title(overview.state(), overview));
     match &pull.policy_problem {
         Some(problem) => _ = write!(out, "`{}` is invalid: {}\n\n", policy::FILE, code(problem)),
         None if pull.changes_policy => {
@@ -73,7 +70,8 @@ pub async fn render(gate: &Gate, overview: &PullOverview, refusal: Option<&str>)
         None => {}
     }
     out.push_str(&table(overview, &stacks));
-    out.push_str(&advice(overview, &stacks, refusal));
+    let refusal = key.commands(&mut *gate.store.db().await?).await?.pop().and_then(|command| command.refusal);
+    out.push_str(&advice(overview, &stacks, refusal.as_deref()));
 
     let denials: Vec<_> =
         stacks.iter().filter_map(|stack| stack.check.as_ref()).filter(|it| it.awaits_approval()).collect();
@@ -108,8 +106,8 @@ fn table(overview: &PullOverview, stacks: &[&StackOverview]) -> String {
     }
     let checked = stacks.iter().any(|stack| stack.check.is_some());
     let row = |stack: &&StackOverview| {
-        let plan = stack.plan.as_ref().map(|plan| format!("{} (`{}`)", plan.summary, plan.fingerprint));
-        let approvals = stack.plan.iter().flat_map(|plan| &plan.approvals).take(10);
+        let plan = stack.plan.as_ref().map(|plan| format!("{} (`{}`)", plan.summary.0, plan.fingerprint));
+        let approvals = stack.plan.iter().flat_map(|plan| plan.approvals.iter()).take(10);
         let by: Vec<_> = approvals.map(|it| format!("{} ({})", cell(&it.approver), it.kind)).collect();
         let by = if by.is_empty() { String::new() } else { format!(": {}", by.join(", ")) };
         let apply = if checked {
@@ -156,8 +154,9 @@ fn advice(overview: &PullOverview, stacks: &[&StackOverview], refusal: Option<&s
         lines.push("**Next:** read the changes below, then approve this pull request. Only a review after this comment's last plan counts.\n".to_owned());
     }
     if any(StackState::AwaitingPlan) {
-        let text = "**Next:** run the plan job for the latest commit and base branch. If a stack is no longer touched, \
-                    name the others with `planparity expect`.\n";
+        let text = "**Next:** run the plan job for the latest commit. After a change of base branch, push or update the \
+                    branch, since running an old job again keeps the old base. If a stack is no longer touched, name the \
+                    others with `planparity expect`.\n";
         lines.push(text.to_owned());
     }
     lines.extend(refusal.map(|refusal| format!("{}\n", prose(refusal))));
@@ -165,15 +164,28 @@ fn advice(overview: &PullOverview, stacks: &[&StackOverview], refusal: Option<&s
 }
 
 async fn denial(gate: &Gate, check: &CheckRow, budget: usize) -> Result<String> {
-    let report = gate.report(check.id).await?;
-    let required = check.quorum.as_ref().map_or(1, |quorum| quorum.required);
-    let footer = format!(
-        "To apply [this very plan]({}), a reviewer comments ({} of {} so far):\n\n{}\n",
-        report.url.as_deref().unwrap_or_default(),
-        check.approvals.len(),
-        count(required, "approval"),
-        block("text", &format!("{COMMAND} approve {}", check.id)),
-    );
+    let report = gate.contents.report(check.id).await?;
+    let link = format!("[this very plan]({})", report.url.as_deref().unwrap_or_default());
+    let command = format!("{COMMAND} approve {}", check.id);
+    let footer = match check.quorum.as_ref().filter(|quorum| quorum.admits_writers()) {
+        Some(quorum) => {
+            let counted = quorum.required().saturating_sub(quorum.missing(&check.approvals));
+            let required = count(quorum.required(), "approval");
+            let by_authors = match check.approvals.len() > counted {
+                true => ", since an author's doesn't count for their own change",
+                false => "",
+            };
+            format!(
+                "To apply {link}, a reviewer comments ({counted} of {required} so far{by_authors}):\n\n{}\n",
+                block("text", &command)
+            )
+        }
+        None => format!(
+            "It isn't known who wrote all of this change. To apply {link}, an admin approves it, or an emergency \
+             approver comments:\n\n{}\n",
+            block("text", &format!("{command} REASON")),
+        ),
+    };
     let heading = format!("### Denied: {} (`{}`)\n\n", code(&check.stack), report.verdict);
     let mut left = budget.saturating_sub(heading.len() + footer.len() + 100);
     let mut part = |text: String| {
@@ -186,9 +198,9 @@ async fn denial(gate: &Gate, check: &CheckRow, budget: usize) -> Result<String> 
 }
 
 async fn changes(gate: &Gate, row: &PlanRow, budget: usize, open: bool) -> Result<String> {
-    let Some(plan) = gate.plan_if_kept(row.id).await? else { return Ok(String::new()) };
+    let Some(plan) = gate.contents.plan(row.id).await? else { return Ok(String::new()) };
     let url = format!("{}/plans/{}", gate.options.public_url, row.id);
-    let heading = format!("<details{}><summary>{}</summary>\n\n", if open { " open" } else { "" }, title(row));
+    let heading = format!("<details{}><summary>{}</summary>\n\n", if open { " open" } else { "" }, plan_title(row));
     let budget = budget.saturating_sub(heading.len() + url.len() + 250);
     let (text, shown, detailed) = compute(plan.is_large(), || {
         let effects = by_risk(&plan);
@@ -216,10 +228,10 @@ async fn changes(gate: &Gate, row: &PlanRow, budget: usize, open: bool) -> Resul
 }
 
 /// Inside `<summary>` only HTML holds, so the name is spelled as character references in code.
-fn title(plan: &PlanRow) -> String {
+fn plan_title(plan: &PlanRow) -> String {
     let safe = |it: char| {
         if it.is_ascii_alphanumeric() || "/-_.".contains(it) { it.to_string() } else { format!("&#{};", it as u32) }
     };
     let name: String = crate::report::values::clip(&plan.stack, 60).chars().map(safe).collect();
-    format!("<code>{name}</code>: {}", plan.summary)
+    format!("<code>{name}</code>: {}", plan.summary.0)
 }

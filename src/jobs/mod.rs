@@ -1,7 +1,8 @@
 //! Background work: each replica's workers take jobs from the shared queue.
 
+mod check_run;
 mod comment;
-mod publish;
+mod pull;
 mod upkeep;
 
 use std::sync::Arc;
@@ -17,6 +18,10 @@ const WORKERS: usize = 4;
 /// How soon a worker notices a job that another replica enqueued and did not take.
 const POLL: Duration = Duration::from_secs(1);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
+/// For something that GitHub doesn't know yet.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// A pull request that is still not found after so many, over four minutes, has been deleted.
+const ATTEMPTS_TO_FIND: i32 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
@@ -35,7 +40,7 @@ pub async fn run(gate: Arc<Gate>, schedule: Schedule, stop: CancellationToken) {
                 let idle = work_once(&gate, schedule).await.unwrap_or(POLL);
                 tokio::select! {
                     () = tokio::time::sleep(idle) => {}
-                    () = gate.new_jobs.notified() => {}
+                    () = gate.notifier.new_jobs.notified() => {}
                     () = stop.cancelled() => {}
                 }
             }
@@ -57,9 +62,9 @@ async fn work_once(gate: &Arc<Gate>, schedule: Schedule) -> Result<Duration> {
     };
     drop(db);
     // There may be more, for another worker.
-    gate.new_jobs.notify_one();
+    gate.notifier.new_jobs.notify_one();
     // In a task of its own, so that a panic fails the job and not the worker.
-    let (own, job) = (gate.clone(), claim.job.clone());
+    let (own, job) = (gate.clone(), claim.job.0.clone());
     let mut task =
         tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move { perform(&own, job, schedule).await }));
     let result = tokio::select! {
@@ -70,7 +75,10 @@ async fn work_once(gate: &Arc<Gate>, schedule: Schedule) -> Result<Duration> {
     match result {
         Ok(again) => in_time(claim.finish(db, again)).await?,
         Err(error) if error.code == Code::NotKnownYet => {
-            in_time(claim.finish(db, Some(Duration::from_secs(5)))).await?
+            in_time(claim.finish(db, error.retry_after.map(|pause| pause.min(LONGEST_WAIT)))).await?
+        }
+        Err(error) if error.code == Code::NotFound && claim.attempts >= ATTEMPTS_TO_FIND => {
+            in_time(claim.finish(db, None)).await?
         }
         Err(error) => {
             tracing::warn!(job = claim.key, attempts = claim.attempts + 1, %error, "a job failed");
@@ -99,31 +107,25 @@ async fn keep_lease(gate: &Gate, claim: &Claim, lease: Duration) {
 
 /// Returns when to run the job again, if ever.
 async fn perform(gate: &Gate, job: Job, schedule: Schedule) -> Result<Option<Duration>> {
+    gate.apps.load().await?;
     let at = match &job {
         Job::Reconcile => return upkeep::reconcile(gate).await.map(|()| Some(schedule.reconcile)),
         Job::Retention => {
             return upkeep::retention(gate, schedule.retention).await.map(|()| Some(Duration::from_hours(1)));
         }
-        Job::Pull(at, _) | Job::Rewrite(at, _) | Job::Branch(at, _) | Job::Queue(at) | Job::Repository(at) => *at,
+        // The App may be installed on many repositories that have no stack.
+        Job::Repository(at) | Job::Branch(at, _) if !gate.repositories.is_known(at).await? => return Ok(None),
+        Job::Repository(at) => return upkeep::repository(gate, at).await.map(|()| None),
+        Job::Pull(at, _) | Job::CheckRun(at, _) | Job::Rewrite(at, _) | Job::Branch(at, _) | Job::Queue(at) => at,
     };
-    gate.load_app().await?;
-    let Some(mut repository) = gate.installed_repository(at, matches!(job, Job::Repository(_))).await? else {
-        return Ok(None);
-    };
-    // A push to the default branch may have changed the policy file.
-    if matches!(&job, Job::Branch(_, name) if *name == repository.default_branch) {
-        repository = gate.installed_repository(at, true).await?.unwrap_or(repository);
-    }
-    let Some(remote) = gate.remote(&repository)? else { return Ok(None) };
+    let Some(repository) = gate.repositories.of_job(at).await? else { return Ok(None) };
     match job {
-        Job::Pull(_, number) => publish::pull(gate, &repository, &remote, number).await?,
-        Job::Rewrite(_, number) => upkeep::rewrite(gate, &repository, at, number).await?,
-        Job::Queue(_) => upkeep::queue(gate, &repository, &remote, at).await?,
-        Job::Repository(_) => upkeep::repository(gate, &repository, &remote).await?,
-        Job::Branch(_, name) if gate.deploy_branches(&repository).await?.contains(&name) => {
-            return gate.history(&repository, &remote, &name).prepare().await;
-        }
-        Job::Branch(..) | Job::Reconcile | Job::Retention => {}
+        Job::Pull(_, number) => return pull::update(gate, &repository, number).await,
+        Job::CheckRun(_, commit) => check_run::write(gate, &repository, &commit).await?,
+        Job::Rewrite(_, number) => pull::rewrite(gate, &repository, number).await?,
+        Job::Branch(_, name) => upkeep::branch(gate, repository, &name).await?,
+        Job::Queue(_) => upkeep::queue(gate, &repository).await?,
+        Job::Repository(_) | Job::Reconcile | Job::Retention => {}
     }
     Ok(None)
 }

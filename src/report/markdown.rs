@@ -62,14 +62,17 @@ pub fn fitting(parts: impl IntoIterator<Item = String>, budget: usize) -> (Strin
 impl Report {
     pub fn markdown(&self) -> String {
         let mut out = format!("### {} (`{}`)\n\n{}\n\n", self.outcome_word(), self.verdict, prose(&self.message));
+        if let Some(authority) = &self.authority {
+            let _ = write!(out, "Authority: {}\n\n", code(&authority.to_string()));
+        }
         out.push_str(&self.markdown_differences(MAX_BYTES * 2 / 3));
         if !self.tolerated.is_empty() {
             let line = |it: &crate::parity::Tolerated| {
                 format!("{} ({}: {})\n", location(&it.address, &it.path), it.rule, printable(&it.reason))
             };
             let (lines, shown) = fitting(self.tolerated.iter().map(line), MAX_BYTES / 10);
-            let title = count(self.tolerated.len(), "tolerated difference");
-            let more = if shown < self.tolerated.len() { format!(", {shown} shown") } else { String::new() };
+            let title = count(self.tolerated_count(), "tolerated difference");
+            let more = if shown < self.tolerated_count() { format!(", {shown} shown") } else { String::new() };
             let _ =
                 write!(out, "<details><summary>{title}{more}</summary>\n\n{}\n</details>\n\n", block("text", &lines));
         }
@@ -98,8 +101,9 @@ impl Report {
             format!("{heading}\n\n{}{}\n", block("diff", &lines), cause.unwrap_or_default())
         };
         let (mut text, shown) = fitting(self.differences.iter().map(part), budget);
-        if shown < self.differences.len() {
-            let _ = write!(text, "{} left out for size.\n\n", count(self.differences.len() - shown, "more difference"));
+        if shown < self.difference_count() {
+            let _ =
+                write!(text, "{} left out for size.\n\n", count(self.difference_count() - shown, "more difference"));
         }
         text
     }

@@ -9,8 +9,9 @@ pub mod values;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
-use uuid::Uuid;
 
+use crate::decision::Authority;
+use crate::ids::CheckId;
 use crate::parity::{self, BlindSpot, Comparison, DifferenceKind, Shown, Tolerated, Verdict};
 use crate::value::Value;
 
@@ -18,11 +19,13 @@ use crate::value::Value;
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Report {
     /// The check's id. Null from `planparity diff`.
-    pub id: Option<Uuid>,
+    pub id: Option<CheckId>,
     pub allowed: bool,
     /// False in report mode, where the apply goes ahead whatever the verdict.
     pub enforced: bool,
     pub verdict: Verdict,
+    /// Why the apply may go ahead. Null for a denial, and from `planparity diff`.
+    pub authority: Option<Authority>,
     pub message: String,
     /// What to do next, after a denial.
     pub remedy: Option<String>,
@@ -33,6 +36,25 @@ pub struct Report {
     pub differences: Vec<Difference>,
     pub tolerated: Vec<Tolerated>,
     pub blind_spots: Vec<BlindSpot>,
+    #[serde(default)]
+    pub left_out: LeftOut,
+}
+
+/// How many more of each there are. The service lists 1,000, and `planparity diff` lists all.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct LeftOut {
+    pub differences: usize,
+    pub tolerated: usize,
+    pub blind_spots: usize,
+}
+
+const MOST_LISTED: usize = 1000;
+
+/// Returns how many were cut.
+fn cut<T>(list: &mut Vec<T>, most: usize) -> usize {
+    let excess = list.len().saturating_sub(most);
+    list.truncate(most);
+    excess
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -54,7 +76,16 @@ pub struct Difference {
 
 impl Report {
     pub fn new(comparison: Comparison) -> Self {
-        let Comparison { verdict, differences, tolerated, blind_spots, .. } = comparison;
+        Self::listing(comparison, usize::MAX)
+    }
+
+    /// Of a size that the service can store and send for any plan.
+    pub fn limited(comparison: Comparison) -> Self {
+        Self::listing(comparison, MOST_LISTED)
+    }
+
+    fn listing(comparison: Comparison, most: usize) -> Self {
+        let Comparison { verdict, mut differences, mut tolerated, mut blind_spots, .. } = comparison;
         let message = match verdict {
             Verdict::Errored => "Planning failed, so this plan is incomplete.".to_owned(),
             Verdict::NoChanges => "The plan changes nothing.".to_owned(),
@@ -67,10 +98,22 @@ impl Report {
             Verdict::Mismatch => Some("Remove the cause and plan again, or have the current plan reviewed."),
             _ => None,
         };
+        let left_out = LeftOut {
+            differences: cut(&mut differences, most),
+            tolerated: cut(&mut tolerated, most),
+            blind_spots: cut(&mut blind_spots, most),
+        };
         // A line diff costs more than the comparison, and nobody reads thousands.
         let explain = |(index, difference)| Difference::new(difference, index < detail::MAX_EXPLAINED);
         let differences = differences.into_iter().enumerate().map(explain).collect();
-        Self { remedy: remedy.map(str::to_owned), differences, tolerated, blind_spots, ..Self::plain(verdict, message) }
+        Self {
+            remedy: remedy.map(str::to_owned),
+            differences,
+            tolerated,
+            blind_spots,
+            left_out,
+            ..Self::plain(verdict, message)
+        }
     }
 
     /// A verdict that no comparison explains.
@@ -80,6 +123,7 @@ impl Report {
             allowed: verdict.allows(),
             enforced: true,
             verdict,
+            authority: None,
             message,
             remedy: None,
             suggested_rule: None,
@@ -87,7 +131,20 @@ impl Report {
             differences: Vec::new(),
             tolerated: Vec::new(),
             blind_spots: Vec::new(),
+            left_out: LeftOut::default(),
         }
+    }
+
+    pub fn difference_count(&self) -> usize {
+        self.differences.len() + self.left_out.differences
+    }
+
+    pub fn tolerated_count(&self) -> usize {
+        self.tolerated.len() + self.left_out.tolerated
+    }
+
+    pub fn blind_spot_count(&self) -> usize {
+        self.blind_spots.len() + self.left_out.blind_spots
     }
 
     pub fn goes_ahead(&self) -> bool {
@@ -105,7 +162,7 @@ impl Report {
     /// The blind spots as one sentence.
     pub fn blind_spots_line(&self) -> Option<String> {
         let named: Vec<_> = self.blind_spots.iter().take(3).map(|spot| location(&spot.address, &spot.path)).collect();
-        let more = match self.blind_spots.len() - named.len() {
+        let more = match self.blind_spot_count() - named.len() {
             0 => String::new(),
             more => format!(" and {more} more"),
         };

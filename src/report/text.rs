@@ -20,18 +20,21 @@ impl Display for Difference {
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> Result {
         writeln!(out, "{} ({}): {}", self.outcome_word(), self.verdict, printable(&self.message))?;
+        if let Some(authority) = &self.authority {
+            writeln!(out, "Authority: {}", printable(&authority.to_string()))?;
+        }
         // The number keeps a line from starting with a user's text, which a CI runner might obey.
         for (number, difference) in (1..).zip(self.differences.iter().take(MAX_DIFFERENCES)) {
             write!(out, "\n{number}. {difference}")?;
         }
-        left_out(out, self.differences.len(), MAX_DIFFERENCES)?;
+        left_out(out, self.differences.len(), MAX_DIFFERENCES, self.left_out.differences)?;
         if !self.tolerated.is_empty() {
-            writeln!(out, "\nTolerated {}:", count(self.tolerated.len(), "difference"))?;
+            writeln!(out, "\nTolerated {}:", count(self.tolerated_count(), "difference"))?;
         }
         for it in self.tolerated.iter().take(MAX_TOLERATED) {
             writeln!(out, "  - {} ({}: {})", location(&it.address, &it.path), it.rule, printable(&it.reason))?;
         }
-        left_out(out, self.tolerated.len(), MAX_TOLERATED)?;
+        left_out(out, self.tolerated.len(), MAX_TOLERATED, self.left_out.tolerated)?;
         if let Some(spots) = self.blind_spots_line() {
             writeln!(out, "\nBlind spots, which no plan shows: {spots}")?;
         }
@@ -46,9 +49,10 @@ impl Display for Report {
     }
 }
 
-fn left_out(out: &mut Formatter, total: usize, shown: usize) -> Result {
-    match total.saturating_sub(shown) {
-        0 => Ok(()),
-        more => writeln!(out, "  ... and {more} more, which the JSON report lists."),
+fn left_out(out: &mut Formatter, listed: usize, shown: usize, unlisted: usize) -> Result {
+    match (listed.saturating_sub(shown), unlisted) {
+        (0, 0) => Ok(()),
+        (more, 0) => writeln!(out, "  ... and {more} more, which the JSON report lists."),
+        (more, _) => writeln!(out, "  ... and {} more, of which the JSON report lists {more}.", more + unlisted),
     }
 }

@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use crate::gate::{self, Gate};
 use crate::github::{App, Credentials, Hosts, oidc};
 use crate::store::Store;
+use crate::store::signals::{Listener, Signal};
 use crate::{http, jobs, web};
 
 /// Under the 30 seconds that Kubernetes allows by default.
@@ -68,7 +69,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let verifier = oidc::Verifier::new(options.hosts.oidc_issuer.clone(), audience)?;
     let app = credentials(&settings.github)?.map(|credentials| App::new(credentials, &options.hosts)).transpose()?;
     let gate = Arc::new(Gate::new(store, vault, options, app));
-    gate.load_app().await?;
+    gate.apps.load().await?;
     jobs::start(&gate).await?;
 
     let (stop, limits) = (CancellationToken::new(), &settings.limits);
@@ -114,10 +115,22 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 /// Relays signals between replicas, through outages too. Returns if the private cluster stops.
 async fn watch(gate: &Gate, mut cluster: Option<&mut Cluster>) -> anyhow::Error {
     loop {
-        let _ = gate.relay_signals().await;
+        let _ = relay_signals(gate).await;
         tokio::time::sleep(Duration::from_millis(500)).await;
         if let Some(Err(failure)) = cluster.as_mut().map(|cluster| cluster.ensure_running()) {
             return failure;
+        }
+    }
+}
+
+/// Passes the signals of all replicas on to this one. Returns only when the database fails.
+async fn relay_signals(gate: &Gate) -> crate::error::Result<()> {
+    let mut listener = Listener::new(&gate.store).await?;
+    gate.apps.load().await?;
+    loop {
+        match listener.next().await? {
+            Signal::App => gate.apps.load().await?,
+            Signal::Repository(id) => gate.notifier.wake_checks_of(id),
         }
     }
 }
@@ -155,6 +168,7 @@ fn gate_options(settings: &Settings, local_url: String) -> gate::Options {
         policy: settings.policy_file(),
         publish_delay: Duration::from_millis(github.publish_delay_ms.into()),
         direct_push_delay: Duration::from_secs(github.direct_push_seconds.into()),
+        give_up_after: seconds(github.give_up_seconds),
     }
 }
 

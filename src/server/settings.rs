@@ -45,6 +45,7 @@ pub struct GitHub {
     pub client_secret: Option<SecretString>,
     pub publish_delay_ms: u32,
     pub direct_push_seconds: u32,
+    pub give_up_seconds: NonZeroU32,
     pub reconcile_seconds: NonZeroU32,
     pub job_lease_seconds: NonZeroU32,
 }
@@ -104,6 +105,7 @@ impl Default for GitHub {
             client_secret: None,
             publish_delay_ms: 2000,
             direct_push_seconds: 120,
+            give_up_seconds: positive(240),
             reconcile_seconds: positive(300),
             job_lease_seconds: positive(60),
         }

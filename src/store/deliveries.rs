@@ -1,32 +1,45 @@
-//! Webhook deliveries. GitHub never retries one, so each is stored with its jobs before the reply.
+//! Webhook deliveries, and the facts that only they tell.
 
-use sqlx::query;
 use sqlx::types::Json;
+use sqlx::{query, query_scalar};
 
-use super::jobs::Batch;
-use super::{Db, Result};
+use super::pulls::ReviewCommit;
+use super::{Db, Result, json};
+use crate::decision::Push;
+use crate::ids::{GitHubId, PullNumber};
 
-pub struct Delivery {
-    pub guid: String,
-    pub event: String,
-    pub payload: Box<serde_json::value::RawValue>,
-    /// A review that was just submitted, and its commit.
-    pub review: Option<(i64, String)>,
-    pub jobs: Batch,
+/// False if it is a repeat.
+pub async fn insert(db: &mut Db, guid: &str, event: &str, payload: &impl serde::Serialize) -> Result<bool> {
+    let insert =
+        query!("INSERT INTO deliveries VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", guid, event, json(payload));
+    Ok(insert.execute(db).await?.rows_affected() > 0)
 }
 
-/// A repeated delivery changes nothing. A webhook knows a review's commit better than a later read does.
-pub async fn save(db: &mut Db, delivery: &Delivery) -> Result<()> {
-    let insert = query("INSERT INTO deliveries VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-    let inserted =
-        insert.bind(&delivery.guid).bind(&delivery.event).bind(Json(&delivery.payload)).execute(&mut *db).await?;
-    if inserted.rows_affected() == 0 {
-        return Ok(());
-    }
-    if let Some((id, commit)) = &delivery.review {
-        let sql = "INSERT INTO reviews VALUES ($1, $2, true)
-                   ON CONFLICT (id) DO UPDATE SET commit = $2, from_webhook = true WHERE NOT reviews.from_webhook";
-        query(sql).bind(id).bind(commit).execute(&mut *db).await?;
-    }
-    delivery.jobs.enqueue(db).await
+/// A webhook knows a review's commit better than a later read does.
+pub async fn save_review(db: &mut Db, review: &ReviewCommit) -> Result<()> {
+    let save = query!(
+        "INSERT INTO reviews VALUES ($1, $2, true)
+         ON CONFLICT (id) DO UPDATE SET commit = $2, from_webhook = true WHERE NOT reviews.from_webhook",
+        review.id,
+        review.commit.as_str(),
+    );
+    save.execute(db).await.map(drop)
+}
+
+pub async fn save_push(db: &mut Db, repository: GitHubId, pull: PullNumber, push: &Push) -> Result<()> {
+    query!("INSERT INTO announced_pushes VALUES ($1, $2, $3)", repository.0, pull.0, json(push))
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// The one that arrived last comes first.
+pub async fn pushes(db: &mut Db, repository: GitHubId, pull: PullNumber) -> Result<Vec<Push>> {
+    let pushes = query_scalar!(
+        r#"SELECT push AS "push: Json<Push>" FROM announced_pushes WHERE github_id = $1 AND pull = $2
+           ORDER BY received_at DESC"#,
+        repository.0,
+        pull.0,
+    );
+    Ok(pushes.fetch_all(db).await?.into_iter().map(|push| push.0).collect())
 }

@@ -1,31 +1,41 @@
-//! All the SQL. Functions take a connection, so the caller decides on the transaction.
+//! All the SQL. It loads rows and writes transitions, and decides nothing.
+//!
+//! Functions take a connection, so the caller decides on the transaction. Queries are checked at compile time, but for
+//! the filters of lists: after changing one, run `scripts/describe-sql`.
 
 pub mod approvals;
 pub mod audit;
+pub mod changes;
+pub mod check_runs;
 pub mod checks;
+mod columns;
 pub mod commits;
 pub mod credentials;
 pub mod deliveries;
-pub mod facts;
+pub mod history;
 pub mod jobs;
 pub mod lists;
 pub mod plans;
 mod pool;
 pub mod pulls;
-pub mod recording;
+pub mod queue;
 pub mod repositories;
 pub mod retention;
 pub mod signals;
+pub mod stacks;
+pub mod transitions;
+pub mod unanswered;
 
 use sqlx::pool::PoolConnection;
-use sqlx::postgres::{PgBindIterExt, PgConnectOptions, PgHasArrayType};
-use sqlx::{Connection, Encode, PgConnection, PgPool, Postgres, Type};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{Connection, PgConnection, PgPool, Postgres};
 
 pub static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
 
 pub type Db = PgConnection;
 pub type Result<T> = sqlx::Result<T>;
 
+#[derive(Clone)]
 pub struct Store {
     pool: PgPool,
 }
@@ -62,14 +72,6 @@ pub fn storable(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
 
-/// One field of each row, as an array for `unnest`.
-fn column<'r, Row, T>(
-    rows: &'r [Row],
-    field: impl Fn(&'r Row) -> T + Send,
-) -> impl Encode<'r, Postgres> + Type<Postgres>
-where
-    T: Encode<'r, Postgres> + Type<Postgres> + PgHasArrayType,
-    Row: Sync,
-{
-    rows.iter().map(field).bind_iter()
+fn json(value: &impl serde::Serialize) -> serde_json::Value {
+    serde_json::to_value(value).expect("stored types have only string keys")
 }

@@ -1,240 +1,221 @@
 //! Uploaded plans, and the encrypted contents of plans and of denied checks.
 
-use serde::Serialize;
 use sqlx::types::Json;
-use sqlx::{FromRow, query, query_as, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 use time::OffsetDateTime;
-use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::approvals::{ADMIN, Approval};
-use super::commits::Branch;
+use super::commits::BranchKey;
 use super::pulls::PullKey;
-use super::{Db, Result};
+use super::{Db, Result, json};
+use crate::decision::Approval;
+use crate::ids::{CheckId, PlanId, Position, PullNumber, RepositoryId, Sha, StackId};
 use crate::report::changes::Summary;
 
-#[derive(Clone, Debug, FromRow, Serialize, ToSchema)]
-#[schema(as = Plan)]
+#[derive(Clone, Debug)]
 pub struct PlanRow {
-    pub id: Uuid,
+    pub id: PlanId,
     pub fingerprint: String,
+    /// Of the whole upload, to recognise a retry.
+    pub digest: Vec<u8>,
+    pub repository_id: RepositoryId,
     pub repository: String,
+    pub stack_id: StackId,
     pub stack: String,
-    #[serde(rename = "pr")]
-    pub pull: i64,
-    pub commit: String,
-    pub base: Option<String>,
+    pub pull: PullNumber,
+    pub commit: Sha,
+    pub base: Option<Sha>,
     pub base_branch: Option<String>,
-    #[sqlx(json)]
-    pub summary: Summary,
-    /// Whether it has blind spots.
+    pub summary: Json<Summary>,
     pub blind: bool,
-    /// Uploaded after the merge, so it changes nothing.
+    /// Uploaded after the merge.
     pub late: bool,
     pub uploaded_by: String,
-    #[serde(with = "time::serde::rfc3339")]
     pub uploaded_at: OffsetDateTime,
-    /// When it appeared on the pull request, by GitHub's clock.
-    #[serde(with = "time::serde::rfc3339::option")]
     pub published_at: Option<OffsetDateTime>,
     pub approved: bool,
-    #[sqlx(json)]
-    pub approvals: Vec<Approval>,
-    /// Why it is not approved, and why any review did not count.
+    pub approvals: Json<Vec<Approval>>,
+    pub carried_from: Option<PlanId>,
     pub notes: Vec<String>,
-    /// It was the current plan at the merge into the stack's deploy branch.
     pub merged: bool,
-    /// The first commit at which its apply was allowed.
-    pub allowed_commit: Option<String>,
-    pub last_check: Option<Uuid>,
-    /// Since when it authorizes nothing.
-    #[serde(with = "time::serde::rfc3339::option")]
+    pub allowed_commit: Option<Sha>,
+    pub last_check: Option<CheckId>,
     pub spent_at: Option<OffsetDateTime>,
     /// False once retention has removed its contents.
     pub kept: bool,
-    #[serde(skip)]
-    pub repository_id: i64,
-    #[serde(skip)]
-    pub stack_id: i64,
-    #[serde(skip)]
-    pub digest: Vec<u8>,
 }
 
-/// Selects from `$table` as `t`, with the names and approvals that each row refers to.
-macro_rules! described {
-    ($table:literal, $columns:literal, $rest:literal) => {
-        concat!(
-            "SELECT ", $columns, ",
-                 (SELECT name FROM repositories WHERE id = t.repository_id) AS repository,
-                 (SELECT name FROM stacks WHERE id = t.stack_id) AS stack,
-                 (SELECT coalesce(jsonb_agg(a ORDER BY a.at, a.approver), '[]') FROM approvals a WHERE subject = t.id) AS approvals
-             FROM ", $table, " t ", $rest
-        )
-    };
+impl PlanRow {
+    pub fn has_admins_approval(&self) -> bool {
+        self.approvals.iter().any(Approval::is_admins)
+    }
 }
-pub(super) use described;
 
 macro_rules! select {
-    ($rest:literal) => {
-        described!(
-            "plans",
-            "id, fingerprint, pull, commit, base, base_branch, summary, blind, late, uploaded_by, uploaded_at,
-             published_at, approved, notes, merged, allowed_commit, last_check, spent_at, repository_id, stack_id, digest,
-             (SELECT true FROM contents WHERE id = t.id) IS NOT NULL AS kept",
-            $rest
+    ($condition:literal, $($argument:expr),+) => {
+        query_as!(
+            PlanRow,
+            r#"SELECT id, fingerprint, digest, repository_id, stack_id, pull, commit, base AS "base: _", base_branch,
+                   summary AS "summary: _", blind, late, uploaded_by, uploaded_at, published_at, approved,
+                   carried_from AS "carried_from: _", notes, merged, allowed_commit AS "allowed_commit: _",
+                   last_check AS "last_check: _", spent_at,
+                   (SELECT name FROM repositories WHERE id = p.repository_id) AS "repository!",
+                   (SELECT name FROM stacks WHERE id = p.stack_id) AS "stack!",
+                   (SELECT coalesce(jsonb_agg(a ORDER BY at, approver), '[]') FROM approvals a WHERE subject = p.id)
+                       AS "approvals!: _",
+                   (SELECT true FROM contents WHERE id = p.id) IS NOT NULL AS "kept!"
+               FROM plans p WHERE "# + $condition,
+            $($argument),+
         )
     };
 }
 
-pub(super) const SELECT: &str = select!("");
+/// In the order of their ids.
+pub async fn by_ids(db: &mut Db, ids: &[Uuid]) -> Result<Vec<PlanRow>> {
+    select!("id = ANY ($1) ORDER BY id", ids).fetch_all(db).await
+}
 
-pub async fn get(db: &mut Db, id: Uuid) -> Result<Option<PlanRow>> {
-    query_as(select!("WHERE id = $1")).bind(id).fetch_optional(db).await
+pub async fn get(db: &mut Db, id: PlanId) -> Result<Option<PlanRow>> {
+    Ok(by_ids(db, &[id.0]).await?.pop())
 }
 
 /// Oldest first.
 pub async fn of_pull(db: &mut Db, pull: PullKey) -> Result<Vec<PlanRow>> {
-    let sql = select!("WHERE repository_id = $1 AND pull = $2 ORDER BY id");
-    query_as(sql).bind(pull.repository).bind(pull.number).fetch_all(db).await
+    select!("repository_id = $1 AND pull = $2 ORDER BY id", pull.repository.0, pull.number.0).fetch_all(db).await
 }
 
-/// The latest upload for a pull request and stack.
-pub async fn latest(db: &mut Db, pull: PullKey, stack: i64) -> Result<Option<PlanRow>> {
-    let sql = select!("WHERE repository_id = $1 AND pull = $2 AND stack_id = $3 ORDER BY id DESC LIMIT 1");
-    query_as(sql).bind(pull.repository).bind(pull.number).bind(stack).fetch_optional(db).await
-}
-
-/// The latest plan for a commit and stack that an admin approved.
-pub async fn admin_approved(db: &mut Db, pull: PullKey, stack: &str, commit: &str) -> Result<Option<PlanRow>> {
-    let sql = select!(
-        "WHERE repository_id = $1 AND pull = $2 AND commit = $4 AND spent_at IS NULL
-             AND stack_id = (SELECT id FROM stacks WHERE repository_id = $1 AND name = $3)
-             AND EXISTS (SELECT FROM approvals WHERE subject = t.id AND approver = $5)
-         ORDER BY id DESC LIMIT 1"
+/// A pull request's uploads for one stack, oldest first.
+pub async fn of_stack_in_pull(db: &mut Db, pull: PullKey, stack: StackId) -> Result<Vec<PlanRow>> {
+    let plans = select!(
+        "repository_id = $1 AND pull = $2 AND stack_id = $3 ORDER BY id",
+        pull.repository.0,
+        pull.number.0,
+        stack.0
     );
-    query_as(sql).bind(pull.repository).bind(pull.number).bind(stack).bind(commit).bind(ADMIN).fetch_optional(db).await
+    plans.fetch_all(db).await
+}
+
+pub async fn latest_for_commit(db: &mut Db, stack: StackId, commit: &Sha) -> Result<Option<PlanRow>> {
+    select!("stack_id = $1 AND commit = $2 ORDER BY id DESC LIMIT 1", stack.0, commit.as_str()).fetch_optional(db).await
+}
+
+/// Of the plans that are approved or have nothing to approve, the one that was merged last, up to a position.
+pub async fn last_merged(
+    db: &mut Db,
+    branch: BranchKey<'_>,
+    stack: StackId,
+    through: Position,
+) -> Result<Option<PlanId>> {
+    let id = query_scalar!(
+        r#"SELECT id AS "id: PlanId" FROM plans p, LATERAL (
+               SELECT position FROM commits WHERE repository_id = $1 AND branch = $2
+                   AND sha = (SELECT merge_commit FROM pulls WHERE repository_id = $1 AND number = p.pull) LIMIT 1) merge
+           WHERE stack_id = $3 AND merged AND (approved OR empty) AND position <= $4
+           ORDER BY position DESC, id DESC LIMIT 1"#,
+        branch.repository.0,
+        branch.name,
+        stack.0,
+        through.0,
+    );
+    id.fetch_optional(db).await
+}
+
+/// The plan that a check of this stack most likely answers to.
+pub async fn newest_pending(db: &mut Db, repository: RepositoryId, stack: &str) -> Result<Option<PlanId>> {
+    let id = query_scalar!(
+        r#"SELECT id AS "id: PlanId" FROM plans
+           WHERE stack_id = (SELECT id FROM stacks WHERE repository_id = $1 AND name = $2)
+               AND approved AND spent_at IS NULL AND (merged OR base_branch IS NULL) ORDER BY id DESC LIMIT 1"#,
+        repository.0,
+        stack,
+    );
+    id.fetch_optional(db).await
 }
 
 pub struct NewPlan<'a> {
-    pub id: Uuid,
+    pub id: PlanId,
     pub pull: PullKey,
-    pub stack_id: i64,
-    pub commit: &'a str,
-    pub base: Option<&'a str>,
+    pub stack: StackId,
+    pub commit: &'a Sha,
+    pub base: Option<&'a Sha>,
     pub base_branch: Option<&'a str>,
-    pub anchor: Option<&'a str>,
+    /// The newest commit of the deploy branch that `base` contains.
+    pub anchor: Option<&'a Sha>,
     pub fingerprint: &'a str,
     pub digest: &'a [u8],
     pub summary: Summary,
     pub blind: bool,
     pub late: bool,
-    pub exports: &'a [u8],
+    pub sealed_exports: &'a [u8],
     pub uploaded_by: &'a str,
 }
 
 pub async fn insert(db: &mut Db, plan: &NewPlan<'_>) -> Result<()> {
-    let sql = "INSERT INTO plans (id, repository_id, pull, stack_id, commit, base, base_branch, anchor, fingerprint,
-                   digest, summary, empty, blind, late, exports, uploaded_by)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
-    let insert = query(sql).bind(plan.id).bind(plan.pull.repository).bind(plan.pull.number).bind(plan.stack_id);
-    let insert =
-        insert.bind(plan.commit).bind(plan.base).bind(plan.base_branch).bind(plan.anchor).bind(plan.fingerprint);
-    let insert = insert.bind(plan.digest).bind(Json(plan.summary)).bind(plan.summary.is_empty()).bind(plan.blind);
-    insert.bind(plan.late).bind(plan.exports).bind(plan.uploaded_by).execute(db).await.map(drop)
-}
-
-pub async fn save_contents(db: &mut Db, id: Uuid, sealed: &[u8]) -> Result<()> {
-    query("INSERT INTO contents VALUES ($1, $2)").bind(id).bind(sealed).execute(db).await.map(drop)
-}
-
-pub async fn contents(db: &mut Db, id: Uuid) -> Result<Option<Vec<u8>>> {
-    query_scalar("SELECT sealed FROM contents WHERE id = $1").bind(id).fetch_optional(db).await
-}
-
-pub async fn exports(db: &mut Db, id: Uuid) -> Result<Vec<u8>> {
-    query_scalar("SELECT exports FROM plans WHERE id = $1").bind(id).fetch_one(db).await
-}
-
-pub async fn mark_published(db: &mut Db, ids: &[Uuid], at: OffsetDateTime) -> Result<()> {
-    let sql = "UPDATE plans SET published_at = $2 WHERE id = ANY ($1) AND published_at IS NULL";
-    query(sql).bind(ids).bind(at).execute(db).await.map(drop)
-}
-
-/// An admin's approval holds whatever the reviews say.
-pub async fn save_assessment(db: &mut Db, id: Uuid, approved: bool, notes: &[String], merged: bool) -> Result<()> {
-    let sql = "UPDATE plans SET notes = $3, merged = $4,
-                   approved = $2 OR EXISTS (SELECT FROM approvals WHERE subject = $1 AND approver = $5)
-               WHERE id = $1";
-    query(sql).bind(id).bind(approved).bind(notes).bind(merged).bind(ADMIN).execute(db).await.map(drop)
-}
-
-/// A plan that checks passed over while it was unapproved counts again.
-pub async fn approve(db: &mut Db, id: Uuid) -> Result<()> {
-    let sql = "UPDATE plans SET approved = true, spent_at = CASE WHEN approved OR allowed_commit IS NOT NULL THEN spent_at END
-               WHERE id = $1";
-    query(sql).bind(id).execute(db).await.map(drop)
-}
-
-/// The newest plan that is approved, or has nothing to approve, among those that `$commits` merged.
-macro_rules! newest_approved_in {
-    ($commits:literal) => {
-        concat!(
-            "(SELECT p.id FROM (", $commits, ") c, LATERAL (
-                 SELECT id FROM plans
-                 WHERE pull = ANY (c.pull || ARRAY(SELECT number FROM pulls WHERE repository_id = $1 AND merge_commit = c.sha))
-                     AND repository_id = $1 AND stack_id = $3 AND merged AND (approved OR empty) ORDER BY id DESC LIMIT 1) p
-             ORDER BY c.position DESC LIMIT 1)"
-        )
-    };
-}
-
-/// The newest such plan that was merged up to a position. A busy stack has one among the last commits.
-/// For an idle one it is quicker to start from its plans than to walk the whole branch.
-pub async fn newest_approved(db: &mut Db, branch: Branch<'_>, stack: i64, position: i64) -> Result<Option<Uuid>> {
-    let sql = concat!(
-        "SELECT coalesce(",
-        newest_approved_in!(
-            "SELECT * FROM commits WHERE repository_id = $1 AND branch = $2 AND position <= $4 ORDER BY position DESC LIMIT 200"
-        ),
-        ", ",
-        newest_approved_in!(
-            "SELECT merge.* FROM plans own, LATERAL (
-                 SELECT position, sha, pull FROM commits WHERE repository_id = $1 AND branch = $2 AND pull = own.pull
-                 UNION ALL
-                 SELECT position, sha, pull FROM commits WHERE repository_id = $1 AND branch = $2
-                     AND sha = (SELECT merge_commit FROM pulls WHERE repository_id = $1 AND number = own.pull)
-                 OFFSET 0) merge
-             WHERE own.stack_id = $3 AND own.merged AND position <= $4 ORDER BY position DESC OFFSET 0"
-        ),
-        ")"
+    let insert = query!(
+        "INSERT INTO plans (id, repository_id, pull, stack_id, commit, base, base_branch, anchor, fingerprint, digest,
+             summary, empty, blind, late, exports, uploaded_by)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+        plan.id.0,
+        plan.pull.repository.0,
+        plan.pull.number.0,
+        plan.stack.0,
+        plan.commit.as_str(),
+        plan.base.map(Sha::as_str),
+        plan.base_branch,
+        plan.anchor.map(Sha::as_str),
+        plan.fingerprint,
+        plan.digest,
+        json(&plan.summary),
+        plan.summary.is_empty(),
+        plan.blind,
+        plan.late,
+        plan.sealed_exports,
+        plan.uploaded_by,
     );
-    query_scalar(sql).bind(branch.repository).bind(branch.name).bind(stack).bind(position).fetch_one(db).await
+    insert.execute(db).await.map(drop)
 }
 
-/// The plans that were allowed at other commits, and were not yet spent at `since`.
-pub async fn allowed_since(db: &mut Db, stack: i64, commit: &str, since: OffsetDateTime) -> Result<Vec<Uuid>> {
-    let sql = "SELECT id FROM plans WHERE stack_id = $1 AND allowed_commit <> $2
-                   AND (spent_at > $3 OR merged AND spent_at IS NULL) ORDER BY id DESC LIMIT 20";
-    query_scalar(sql).bind(stack).bind(commit).bind(since).fetch_all(db).await
+pub async fn save_contents(db: &mut Db, id: PlanId, sealed: &[u8]) -> Result<()> {
+    query!("INSERT INTO contents VALUES ($1, $2)", id.0, sealed).execute(db).await.map(drop)
 }
 
-/// The other stacks that have a plan waiting to be applied, or one for this commit.
-pub async fn stacks_with_plans(db: &mut Db, repository: i64, stack: i64, commit: &str) -> Result<Vec<String>> {
-    let sql = "SELECT name FROM stacks s WHERE repository_id = $1 AND id <> $2 AND (
-                   EXISTS (SELECT FROM plans WHERE stack_id = s.id AND merged AND spent_at IS NULL)
-                   OR EXISTS (SELECT FROM plans WHERE stack_id = s.id AND commit = $3))
-               ORDER BY name LIMIT 20";
-    query_scalar(sql).bind(repository).bind(stack).bind(commit).fetch_all(db).await
+pub async fn sealed_contents(db: &mut Db, id: PlanId) -> Result<Option<Vec<u8>>> {
+    query_scalar!("SELECT sealed FROM contents WHERE id = $1", id.0).fetch_optional(db).await
 }
 
-/// Without GitHub: the latest plan for a commit, if it is approved or has nothing to approve.
-pub async fn approved_for(db: &mut Db, stack: i64, commit: &str) -> Result<Option<Uuid>> {
-    let sql = "SELECT id FROM (SELECT * FROM plans WHERE stack_id = $1 AND commit = $2 ORDER BY id DESC LIMIT 1) p WHERE approved OR empty";
-    query_scalar(sql).bind(stack).bind(commit).fetch_optional(db).await
+pub async fn sealed_exports(db: &mut Db, id: PlanId) -> Result<Vec<u8>> {
+    query_scalar!("SELECT exports FROM plans WHERE id = $1", id.0).fetch_one(db).await
 }
 
-pub async fn newest_pending(db: &mut Db, repository: i64, stack: &str) -> Result<Option<Uuid>> {
-    let sql = "SELECT id FROM plans WHERE stack_id = (SELECT id FROM stacks WHERE repository_id = $1 AND name = $2)
-                   AND approved AND spent_at IS NULL AND (merged OR base_branch IS NULL) ORDER BY id DESC LIMIT 1";
-    query_scalar(sql).bind(repository).bind(stack).fetch_optional(db).await
+pub async fn mark_published(db: &mut Db, ids: &[PlanId], at: OffsetDateTime) -> Result<()> {
+    let mark =
+        query!("UPDATE plans SET published_at = $2 WHERE id = ANY ($1) AND published_at IS NULL", ids as &[PlanId], at);
+    mark.execute(db).await.map(drop)
+}
+
+pub async fn set_approved(db: &mut Db, id: PlanId, approved: bool, notes: &[String]) -> Result<()> {
+    query!("UPDATE plans SET approved = $2, notes = $3 WHERE id = $1", id.0, approved, notes)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// A copy has been allowed wherever its original was.
+pub async fn set_carried_from(db: &mut Db, id: PlanId, original: Option<PlanId>) -> Result<()> {
+    let set = query!(
+        "UPDATE plans SET carried_from = $2,
+             allowed_commit = coalesce(allowed_commit, (SELECT allowed_commit FROM plans WHERE id = $2))
+         WHERE id = $1",
+        id.0,
+        original.map(|id| id.0),
+    );
+    set.execute(db).await.map(drop)
+}
+
+pub async fn mark_merged(db: &mut Db, id: PlanId) -> Result<()> {
+    query!("UPDATE plans SET merged = true WHERE id = $1", id.0).execute(db).await.map(drop)
+}
+
+pub async fn unspend(db: &mut Db, id: PlanId) -> Result<()> {
+    query!("UPDATE plans SET spent_at = NULL WHERE id = $1", id.0).execute(db).await.map(drop)
 }

@@ -3,13 +3,14 @@
 use sqlx::postgres::PgListener;
 
 use super::{Db, Result, Store};
+use crate::ids::RepositoryId;
 
 const CHANNEL: &str = "planparity";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Signal {
     /// A check of this repository may have another answer now.
-    Repository(i64),
+    Repository(RepositoryId),
     /// The GitHub App was set up.
     App,
 }
@@ -20,7 +21,7 @@ pub async fn send(db: &mut Db, signal: Signal) -> Result<()> {
         Signal::Repository(id) => id.to_string(),
         Signal::App => "app".to_owned(),
     };
-    sqlx::query("SELECT pg_notify($1, $2)").bind(CHANNEL).bind(payload).execute(db).await.map(drop)
+    sqlx::query!("SELECT FROM pg_notify($1, $2)", CHANNEL, payload).execute(db).await.map(drop)
 }
 
 pub struct Listener(PgListener);
@@ -33,6 +34,6 @@ impl Listener {
     }
 
     pub async fn next(&mut self) -> Result<Signal> {
-        Ok(self.0.recv().await?.payload().parse().map_or(Signal::App, Signal::Repository))
+        Ok(self.0.recv().await?.payload().parse().map_or(Signal::App, |id| Signal::Repository(RepositoryId(id))))
     }
 }

@@ -16,6 +16,7 @@ use time::OffsetDateTime;
 
 use crate::error::{Code, Error};
 use crate::http::Shared;
+use crate::ids::Sha;
 
 /// `form-action` follows, since the set-up page posts to GitHub.
 const CONTENT_POLICY: &str =
@@ -102,8 +103,8 @@ fn when(time: &OffsetDateTime) -> String {
     time.to_offset(time::UtcOffset::UTC).format(format).unwrap_or_default()
 }
 
-fn short(commit: &str) -> &str {
-    &commit[..commit.floor_char_boundary(8)]
+fn short(commit: &Sha) -> &str {
+    &commit.0[..commit.0.floor_char_boundary(8)]
 }
 
 /// The CSS class for a line of a diff.

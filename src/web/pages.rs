@@ -3,22 +3,23 @@
 use askama::Template;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect};
-use uuid::Uuid;
 
 use super::session::{Confirmed, Viewer};
 use super::{Frame, Page, line_class, short, show, when};
+use crate::api::Scope;
 use crate::error::{Code, Error};
-use crate::gate::access::{Caller, Scope};
-use crate::gate::overview::PullOverview;
+use crate::gate::PullOverview;
+use crate::gate::access::{Caller, forbidden};
 use crate::http::Shared;
 use crate::http::extract::{Form, Path, PullPath, RepositoryPath};
+use crate::ids::CheckId;
 use crate::report::Report;
 use crate::report::values::printable;
 use crate::store::checks::CheckRow;
 use crate::store::jobs;
-use crate::store::lists::{self, DenialCause, Filter};
+use crate::store::lists::{self, DenialCauseRow, Filter};
 use crate::store::plans::PlanRow;
-use crate::store::repositories::Repository;
+use crate::store::repositories::RepositoryRow;
 
 /// The most findings of each kind that a check's page lists.
 const MAX_FINDINGS: usize = 500;
@@ -29,18 +30,18 @@ struct HomePage {
     frame: Frame,
     /// The one repository that the page is about, if any.
     only: Option<String>,
-    repositories: Vec<Repository>,
-    outstanding: lists::Page<PlanRow>,
+    repositories: Vec<RepositoryRow>,
+    outstanding: lists::Rows<PlanRow>,
     plans: Vec<PlanRow>,
     checks: Vec<CheckRow>,
-    causes: Vec<DenialCause>,
+    causes: Vec<DenialCauseRow>,
     needs_app: bool,
     failing_jobs: i64,
 }
 
 async fn overview(service: &Shared, viewer: &Viewer, only: Option<String>) -> Page {
     let (gate, frame) = (&service.gate, viewer.frame());
-    let repositories = gate.readable(&viewer.caller, only.as_deref()).await?;
+    let repositories = gate.access.readable(&viewer.caller, only.as_deref()).await?;
     if only.is_some() && repositories.is_empty() {
         return Err(Error::not_found("repository").into());
     }
@@ -53,8 +54,8 @@ async fn overview(service: &Shared, viewer: &Viewer, only: Option<String>) -> Pa
         plans: lists::plans(db, &filter).await?.items,
         checks: lists::checks(db, &filter).await?.items,
         causes: lists::denial_causes(db, &Filter { limit: 10, ..filter }).await?,
-        needs_app: frame.is_admin && gate.app().is_none(),
-        failing_jobs: if frame.is_admin { jobs::counts(db).await?.1 } else { 0 },
+        needs_app: frame.is_admin && gate.apps.get().is_none(),
+        failing_jobs: if frame.is_admin { jobs::counts(db).await?.failing } else { 0 },
         frame,
         only,
         repositories,
@@ -83,7 +84,7 @@ pub async fn pull(
     Path(path): Path<RepositoryPath>,
     Path(pull): Path<PullPath>,
 ) -> Page {
-    let overview = service.gate.overview_with_timeline(&viewer.caller, &path.name(), pull.number.get()).await?;
+    let overview = service.gate.overviews.with_timeline(&viewer.caller, &path.name(), pull.number.get()).await?;
     let github_url = service.gate.options.hosts.web_page(&format!("{}/pull/{}", overview.repository, overview.number));
     show(&PullPage { frame: viewer.frame(), overview, github_url })
 }
@@ -96,21 +97,32 @@ struct CheckPage {
     report: Report,
 }
 
-pub async fn check(State(service): State<Shared>, viewer: Viewer, Path(id): Path<Uuid>) -> Page {
-    let (check, _) = service.gate.check_row(&viewer.caller, Scope::Read, id).await?;
-    show(&CheckPage { frame: viewer.frame(), check, report: service.gate.report(id).await? })
+pub async fn check(State(service): State<Shared>, viewer: Viewer, Path(id): Path<CheckId>) -> Page {
+    let check = service.gate.access.check(&viewer.caller, Scope::Read, id).await?.row;
+    show(&CheckPage { frame: viewer.frame(), check, report: service.gate.contents.report(id).await? })
 }
 
 pub async fn approve(
     State(service): State<Shared>,
     viewer: Viewer,
-    Path(id): Path<Uuid>,
+    Path(id): Path<CheckId>,
     Form(form): Form<Confirmed>,
 ) -> Page {
     viewer.verify(&form.csrf)?;
-    if matches!(viewer.caller, Caller::Admin) && form.reason.trim().is_empty() {
-        return Err(Code::InvalidRequest.because("An admin's approval needs a reason. Go back, and give one.").into());
+    let gate = &service.gate;
+    let check = gate.access.check(&viewer.caller, Scope::Read, id).await?;
+    if let Caller::Person(user) = &viewer.caller {
+        let repository =
+            gate.repositories.link(&check.repository)?.ok_or_else(|| forbidden("There is no GitHub App."))?;
+        gate.approvals.approve_denial(&repository, &check.row, &user.person, &form.reason).await?;
+    } else {
+        viewer.caller.require_admin()?;
+        if form.reason.trim().is_empty() {
+            return Err(Code::InvalidRequest
+                .because("An admin's approval needs a reason. Go back, and give one.")
+                .into());
+        }
+        gate.approvals.approve_denial_as_admin(&check, &form.reason).await?;
     }
-    service.gate.approve_check(&viewer.caller, id, &form.reason).await?;
     Ok(Redirect::to(&format!("/checks/{id}")).into_response())
 }

@@ -4,15 +4,15 @@ use askama::Template;
 use axum::extract::State;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::session::Viewer;
 use super::{Frame, Page, line_class, short, show, when};
+use crate::api::Scope;
 use crate::error::Code;
-use crate::gate::access::Scope;
 use crate::gate::compute;
 use crate::http::Shared;
 use crate::http::extract::{Path, Query};
+use crate::ids::{CheckId, PlanId};
 use crate::plan::{Action, Effect, Plan, without_tokens};
 use crate::report::changes::{Change, Summary, by_risk};
 use crate::report::values::printable;
@@ -89,17 +89,17 @@ fn groups(plan: &Plan, view: &View) -> (usize, Vec<Group>) {
 pub async fn page(
     State(service): State<Shared>,
     viewer: Viewer,
-    Path(id): Path<Uuid>,
+    Path(id): Path<PlanId>,
     Query(view): Query<View>,
 ) -> Page {
     let gate = &service.gate;
-    let (upload, check) = match gate.plan_row(&viewer.caller, id).await {
+    let (upload, check) = match gate.access.plan(&viewer.caller, id).await {
         Err(error) if error.code == Code::NotFound => {
-            (None, Some(gate.check_row(&viewer.caller, Scope::Read, id).await.or(Err(error))?.0))
+            (None, Some(gate.access.check(&viewer.caller, Scope::Read, CheckId(id.0)).await.or(Err(error))?.row))
         }
-        found => (Some(found?.0), None),
+        found => (Some(found?.row), None),
     };
-    let plan = gate.plan_if_kept(id).await?;
+    let plan = gate.contents.plan(id).await?;
     compute(plan.as_ref().is_some_and(|plan| plan.is_large()), || {
         let (matching, groups) = plan.as_ref().map(|plan| groups(plan, &view)).unwrap_or_default();
         show(&PlanPage {

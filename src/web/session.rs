@@ -14,10 +14,11 @@ use super::{Failure, Frame, Page, show};
 use crate::error::{Code, Result};
 use crate::gate::access::{Caller, forbidden};
 use crate::github::App;
-use crate::github::setup::SignIn;
+use crate::github::setup::{SignIn, SignedIn};
 use crate::http::extract::{Form, Query};
 use crate::http::{Service, Shared};
-use crate::store::credentials::{self, Session};
+use crate::ids::Person;
+use crate::store::credentials::{self, SessionRow};
 use crate::vault::random_token;
 
 const SESSION: &str = "planparity_session";
@@ -63,8 +64,11 @@ impl Viewer {
         let jar = CookieJar::from_headers(&parts.headers);
         let Some(cookie) = jar.get(SESSION).map(Cookie::value) else { return Ok(None) };
         let session = credentials::session(&mut *service.gate.store.db().await?, &service.session_hash(cookie)).await?;
-        let Some(Session { login, github_repositories, .. }) = session else { return Ok(None) };
-        let caller = login.map_or(Caller::Admin, |login| Caller::Person { login, repositories: github_repositories });
+        let Some(SessionRow { login, user_id, github_repositories: repositories, .. }) = session else {
+            return Ok(None);
+        };
+        let signed_in = login.map(|login| SignedIn { person: Person::new(&login, user_id), repositories });
+        let caller = signed_in.map_or(Caller::Admin, Caller::Person);
         service.throttle(&caller)?;
         Ok(Some(Self { caller, csrf: derived(service, "csrf", cookie) }))
     }
@@ -109,12 +113,13 @@ fn cookie(service: &Service, name: &'static str, value: String, life: Duration) 
     Cookie::build((name, value)).path("/").http_only(true).secure(secure).same_site(SameSite::Lax).max_age(life).build()
 }
 
-async fn start(service: &Service, jar: CookieJar, person: Option<(String, Vec<i64>)>, next: &Next) -> Page {
-    let (value, life) = (random_token(), if person.is_some() { PERSON_TIME } else { ADMIN_TIME });
-    let (login, repositories) = person.unzip();
-    let session = Session {
-        login,
-        github_repositories: repositories.unwrap_or_default(),
+async fn start(service: &Service, jar: CookieJar, user: Option<SignedIn>, next: &Next) -> Page {
+    let value = random_token();
+    let life = if user.is_some() { PERSON_TIME } else { ADMIN_TIME };
+    let session = SessionRow {
+        login: user.as_ref().map(|user| user.person.login.clone()),
+        user_id: user.as_ref().and_then(|user| user.person.id),
+        github_repositories: user.map(|user| user.repositories).unwrap_or_default(),
         expires_at: OffsetDateTime::now_utc() + life,
     };
     credentials::save_session(&mut *service.gate.store.db().await?, &service.session_hash(&value), &session).await?;
@@ -131,7 +136,7 @@ struct LoginPage {
 }
 
 fn login_page(service: &Service, next: Next, refused: bool) -> Page {
-    let has_github = service.gate.app().is_some_and(|app| sign_in(service, &app, "").is_ok());
+    let has_github = service.gate.apps.get().is_some_and(|app| sign_in(service, app, "").is_ok());
     show(&LoginPage { frame: Frame::default(), next, has_github, refused })
 }
 
@@ -172,8 +177,8 @@ fn no_sign_in() -> crate::error::Error {
 }
 
 pub async fn to_github(State(service): State<Shared>, jar: CookieJar, Query(next): Query<Next>) -> Page {
-    let (app, nonce) = (service.gate.app().ok_or_else(no_sign_in)?, random_token());
-    let url = sign_in(&service, &app, &nonce)?.start_url(&derived(&service, "state", &nonce));
+    let (app, nonce) = (service.gate.apps.get().ok_or_else(no_sign_in)?, random_token());
+    let url = sign_in(&service, app, &nonce)?.start_url(&derived(&service, "state", &nonce));
     Ok((
         jar.add(cookie(&service, SIGN_IN, format!("{nonce}.{}", next.path()), Duration::minutes(10))),
         Redirect::to(&url),
@@ -195,8 +200,8 @@ pub async fn from_github(State(service): State<Shared>, jar: CookieJar, Query(ca
     let (nonce, next) =
         started.ok_or_else(|| forbidden("This sign-in was not started here, or took too long. Start again."))?;
     require_equal(&callback.state, &derived(&service, "state", nonce))?;
-    let (app, next) = (service.gate.app().ok_or_else(no_sign_in)?, Next { next: next.to_owned() });
-    let person = sign_in(&service, &app, nonce)?.finish(&callback.code).await?;
+    let (app, next) = (service.gate.apps.get().ok_or_else(no_sign_in)?, Next { next: next.to_owned() });
+    let person = sign_in(&service, app, nonce)?.finish(&callback.code).await?;
     start(&service, jar.remove(Cookie::build(SIGN_IN).path("/")), Some(person), &next).await
 }
 

@@ -8,10 +8,11 @@ use serde::Deserialize;
 
 use super::session::{Callback, Viewer};
 use super::{CONTENT_POLICY, Frame, Page, show};
+use crate::api::Name;
 use crate::error::Code;
 use crate::github::setup::{create_app, manifest};
 use crate::http::Shared;
-use crate::http::extract::{Name, Query};
+use crate::http::extract::Query;
 
 #[derive(Deserialize)]
 pub struct Owner {
@@ -34,7 +35,7 @@ struct SetupPage {
 pub async fn page(State(service): State<Shared>, viewer: Viewer, Query(owner): Query<Owner>) -> Page {
     viewer.caller.require_admin()?;
     let options = &service.gate.options;
-    let app_url = match service.gate.app() {
+    let app_url = match service.gate.apps.get() {
         Some(app) => Some(app.page().await?),
         None => None,
     };
@@ -66,6 +67,6 @@ pub async fn page(State(service): State<Shared>, viewer: Viewer, Query(owner): Q
 pub async fn callback(State(service): State<Shared>, viewer: Viewer, Query(callback): Query<Callback>) -> Page {
     viewer.caller.require_admin()?;
     viewer.verify(&callback.state)?;
-    service.gate.save_app(&create_app(&service.gate.options.hosts, &callback.code).await?).await?;
+    service.gate.apps.save(&create_app(&service.gate.options.hosts, &callback.code).await?).await?;
     Ok(Redirect::to("/setup").into_response())
 }

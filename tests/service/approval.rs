@@ -77,7 +77,7 @@ async fn a_plan_swapped_after_the_review_starts_unapproved() {
     world.upload(pull, plan("", "a=evil")).await;
     world.send_plan(pull, "staging", plan("", "a=1")).await.is(201);
     world.settle().await;
-    let story = world.story(pull).await;
+    let story = world.overview(pull).await;
     assert_eq!([&story["stacks"][0]["state"], &story["stacks"][1]["state"]], ["not_approved"; 2]);
     let commit = world.merge(pull).await;
     world.check(&commit, plan("", "a=evil")).await.verdict("not_approved").has("the plan has changed since");
@@ -144,7 +144,7 @@ async fn a_late_upload_for_an_older_head_is_never_current() {
     let current = world.upload(pull, plan("", "a=new")).await.id();
     world.server.post(&format!("{REPO}/plans?stack=prod&pr={pull}&commit={old}"), plan("", "a=old")).await.is(201);
     world.settle().await;
-    assert_eq!(world.story(pull).await["stacks"][0]["plan"]["id"], current);
+    assert_eq!(world.overview(pull).await["stacks"][0]["plan"]["id"], current);
 }
 
 #[tokio::test]

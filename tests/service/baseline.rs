@@ -278,7 +278,7 @@ async fn approved_values_come_from_the_last_merge_however_long_the_stack_was_idl
     for pull in [first, last] {
         world.hub().approve(pull, "reviewer");
         let commit = world.merge(pull).await;
-        merges.push((commit, world.story(pull).await["plans"][0]["id"].clone()));
+        merges.push((commit, world.overview(pull).await["plans"][0]["id"].clone()));
     }
     let tip =
         (0..210).map(|number| world.hub().push("main", "author", &[("notes", &number.to_string())])).last().unwrap();

@@ -64,7 +64,7 @@ async fn a_check_waits_for_a_change_to_its_stack_and_holds_up_no_other() {
         async |stack: &str| server.post(&format!("{REPO}/checks?stack={stack}&commit=c1"), plan("", "a=1")).await;
     let mut db = database.connect().await;
     let mut change = db.begin().await.unwrap();
-    let unapprove = "WITH s AS (UPDATE stacks SET version = version + 1 WHERE name = 'held' RETURNING id)
+    let unapprove = "WITH s AS (UPDATE stacks SET removed = NULL WHERE name = 'held' RETURNING id)
                      UPDATE plans SET approved = false FROM s WHERE stack_id = s.id";
     sqlx::query(unapprove).execute(&mut *change).await.unwrap();
     let meanwhile = async {

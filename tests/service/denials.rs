@@ -14,18 +14,13 @@ async fn denied(policy: &str) -> (World, i64, String, String) {
     (world, pull, commit, id)
 }
 
-async fn command(world: &World, pull: i64, login: &str, rest: &str) {
-    world.hub().comment(pull, login, &format!("/planparity approve {rest}"));
-    world.settle().await;
-}
-
 #[tokio::test]
 async fn only_someone_who_could_approve_the_pull_request_approves_exactly_that_plan() {
     let (world, pull, commit, id) = denied("").await;
     for (login, rest, why) in
         [("Author", &*id, "author of a change"), ("reader", &id, "write access"), ("reviewer", "it", "CHECK")]
     {
-        command(&world, pull, login, rest).await;
+        world.command(pull, login, rest).await;
         world.comment_has(pull, why);
     }
     let innocent = world.hub().comment(pull, "reviewer", "Thanks!");
@@ -67,11 +62,11 @@ async fn an_approved_denial_holds_for_one_stack_and_commit_for_a_day_and_one_app
 async fn a_denial_needs_as_many_approvers_as_the_pull_request_did() {
     let (world, pull, commit, id) = denied("[[policy]]\nrequired_approvals = 2\napprovers = ['acme/sre']").await;
     for login in ["reviewer", "sre-1", "SRE-1"] {
-        command(&world, pull, login, &id).await;
+        world.command(pull, login, &id).await;
     }
     world.comment_has(pull, "1 of 2 approvals so far");
     world.check(&commit, plan("", "a=2")).await.verdict("mismatch");
-    command(&world, pull, "sre-2", &id).await;
+    world.command(pull, "sre-2", &id).await;
     world.check(&commit, plan("", "a=2")).await.verdict("match");
 }
 
@@ -79,9 +74,9 @@ async fn a_denial_needs_as_many_approvers_as_the_pull_request_did() {
 async fn an_emergency_approver_suffices_but_must_give_a_reason() {
     let (world, pull, commit, id) =
         denied("[[policy]]\nrequired_approvals = 2\nemergency_approvers = ['@Author']").await;
-    command(&world, pull, "author", &id).await;
+    world.command(pull, "author", &id).await;
     world.comment_has(pull, "needs a reason");
-    command(&world, pull, "author", &format!("{id}\nThe site is down.")).await;
+    world.command(pull, "author", &format!("{id}\nThe site is down.")).await;
     world.check(&commit, plan("", "a=2")).await.verdict("match");
     world.server.get("/v1/audit").await.has("check.approved_in_emergency").has("The site is down.");
 }
@@ -89,7 +84,7 @@ async fn an_emergency_approver_suffices_but_must_give_a_reason() {
 #[tokio::test]
 async fn someone_who_works_alone_approves_their_own_denial() {
     let (world, pull, commit, id) = denied("[[policy]]\nrequired_approvals = 0").await;
-    command(&world, pull, "author", &id).await;
+    world.command(pull, "author", &id).await;
     world.check(&commit, plan("", "a=2")).await.verdict("match");
 }
 
@@ -103,7 +98,7 @@ async fn a_job_that_waits_on_one_replica_goes_on_when_another_hears_the_approval
         until("the denial is recorded", async || (world.database.count("checks").await == 2).then_some(())).await;
         // Asking again with the same plan gives the same denial.
         let id = world.server.post(&route, &current).await.verdict("mismatch").id();
-        command(&world, pull, "reviewer", &id).await;
+        world.command(pull, "reviewer", &id).await;
     };
     tokio::join!(replica.post(&waiting, &current), approve).0.verdict("match");
     assert_eq!(world.database.count("checks").await, 3);
@@ -122,13 +117,15 @@ async fn an_errored_plan_is_refused_and_cannot_be_approved() {
 #[tokio::test]
 async fn an_author_cannot_approve_their_unreviewed_change_at_someone_elses_commit() {
     let world = World::new().await;
-    world.merged(plan("", "")).await;
+    let (_, applied) = world.merged(plan("", "")).await;
+    world.check(&applied, plan("", "")).await.verdict("no_changes");
     let sneaked = world.hub().open("sneak", &[("evil.tf", "a")]);
     world.merge(sneaked).await;
     let docs = world.hub().open("author", &[("README.md", "Words.")]);
+    world.hub().approve(docs, "reviewer");
     let commit = world.merge(docs).await;
-    let id = world.check(&commit, plan("", "evil=1")).await.verdict("mismatch").id();
-    command(&world, docs, "sneak", &id).await;
+    let id = world.check(&commit, plan("", "evil=1")).await.verdict("no_plan").id();
+    world.command(docs, "sneak", &id).await;
     world.comment_has(docs, "author of a change");
-    world.check(&commit, plan("", "evil=1")).await.verdict("mismatch");
+    world.check(&commit, plan("", "evil=1")).await.verdict("no_plan");
 }

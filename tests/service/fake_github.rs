@@ -313,7 +313,10 @@ async fn a_pull_request_keeps_its_reviews_assignees_and_events() {
     assert_eq!(column(&json["assignees"], "/login"), json!(["bob"]));
     assert_eq!(column(&caller.list("/pulls/1/reviews").await, "/state"), json!(["DISMISSED"]));
     let events = caller.list("/issues/1/events").await;
-    assert_eq!(column(&events, "/event"), json!(["assigned", "assigned", "unassigned", "copilot_work_started"]));
+    assert_eq!(
+        column(&events, "/event"),
+        json!(["assigned", "assigned", "unassigned", "copilot_work_started", "base_ref_changed"])
+    );
     assert_eq!(events[3]["actor"]["login"], "eve");
 
     let latest =

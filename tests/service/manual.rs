@@ -53,3 +53,25 @@ async fn every_error_code_and_route_is_documented() {
         assert_has(&manual, &path.replace("/v1/repos/{owner}/{repo}", "REPO"));
     }
 }
+
+#[test]
+fn modules_depend_on_each_other_as_the_architecture_says() {
+    let page = read("docs/architecture.md");
+    let list = page.split("a test holds that:").nth(1).unwrap().split("\n\n").next().unwrap();
+    let order: Vec<_> = list.split('`').skip(1).step_by(2).collect();
+    let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files = walkdir::WalkDir::new(&source).into_iter().map(|entry| entry.unwrap().into_path());
+    for file in files.filter(|file| file.extension().is_some_and(|it| it == "rs")) {
+        let module =
+            file.strip_prefix(&source).unwrap().iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
+        if ["lib", "main"].contains(&module) {
+            continue;
+        }
+        let rank = order.iter().position(|it| *it == module).unwrap_or_else(|| panic!("{module} is not in the list"));
+        let code = std::fs::read_to_string(&file).unwrap();
+        for earlier in &order[..rank] {
+            let is_used = ["::", ";"].iter().any(|end| code.contains(&format!("crate::{earlier}{end}")));
+            assert!(!is_used, "{} uses {earlier}", file.display());
+        }
+    }
+}

@@ -172,7 +172,7 @@ async fn shuffled_repeated_and_dropped_deliveries_freeze_the_same_approvals() {
         deliver_some().await;
         world.reconcile().await;
         deliver_some().await;
-        assert!(world.story(pull).await["pull"]["frozen_at"].is_string(), "seed {seed}");
+        assert!(world.overview(pull).await["pull"]["frozen_at"].is_string(), "seed {seed}");
         assert_eq!(world.approvals(pull).await, ["carried (carried)", "convinced (review)"], "seed {seed}");
         world.check(&commit, plan("", &code)).await.verdict("match");
         world.idle().await;

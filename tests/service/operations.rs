@@ -1,12 +1,9 @@
 //! Starting, keys, backups, retention and upgrades.
 
-use std::path::Path;
-
 use nix::sys::signal::Signal;
-use planparity::store::MIGRATOR;
 
 use crate::api::{label, store_pair};
-use crate::support::plans::{pair, pair_names, plan};
+use crate::support::plans::{pair, plan};
 use crate::support::postgres::{Database, tool};
 use crate::support::server::{MASTER_KEY, Server, environment};
 use crate::support::world::{REPO, World};
@@ -14,7 +11,7 @@ use crate::support::{assert_has, command, run, until};
 
 const SECRET_PAIR: &str = "sensitive-value-same";
 
-async fn assert_pair_compares(server: &Server, name: &str) {
+pub async fn assert_pair_compares(server: &Server, name: &str) {
     let check = server.post(&format!("{REPO}/checks?stack={name}&commit=c1"), pair(name, "current")).await;
     check.verdict(label(name)["expect"].as_str().unwrap());
 }
@@ -112,79 +109,10 @@ async fn retention_removes_old_contents_but_no_open_or_unapplied_plan_and_no_aud
     let entries = world.database.count("audit").await;
     world.reconcile().await;
     for (pull, kept) in [(applied, false), (unapplied, true), (open, true)] {
-        let id = world.story(pull).await["plans"][0]["id"].as_str().unwrap().to_owned();
+        let id = world.overview(pull).await["plans"][0]["id"].as_str().unwrap().to_owned();
         assert_eq!(world.server.get(&format!("/v1/plans/{id}")).await.is(200).json["changes"].is_array(), kept);
     }
     world.server.approve("checks", &denial.id()).await.problem(410, "contents_removed");
     assert_eq!((world.database.count("contents").await, world.database.count("audit").await), (2, entries + 1));
     world.check(&commit, plan("a=1", "a=1 b=1")).await.verdict("match");
-}
-
-fn sample(version: i64) -> std::path::PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/stored/{version:04}.sql"))
-}
-
-/// Each migration runs over the rows of all the samples before it. A sample is never edited.
-#[tokio::test]
-async fn what_earlier_versions_stored_migrates_and_still_compares() {
-    let database = Database::new().await;
-    for migration in MIGRATOR.iter() {
-        MIGRATOR.run_to(migration.version, &mut database.connect().await).await.unwrap();
-        database
-            .execute(&std::fs::read_to_string(sample(migration.version)).expect("each migration has sample rows"))
-            .await;
-    }
-    let tables = sqlx::query_scalar::<_, String>("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'");
-    for table in tables.fetch_all(&mut database.connect().await).await.unwrap() {
-        assert!(database.count(&table).await > 0, "no sample has rows for {table}");
-    }
-    // Its App's key is a placeholder, and the pairs were stored without one.
-    database.execute("DELETE FROM github_app").await;
-    let server = Server::start("", &environment(&database)).await;
-    for (list, page) in [("plans", "/v1/plans?limit=1000"), ("checks", "/v1/checks?limit=1000")] {
-        for item in server.get(page).await.items() {
-            let shown = server.get(&format!("/v1/{list}/{}", item["id"].as_str().unwrap())).await.is(200).json;
-            assert!(shown["changes"].is_array() || shown["report"].is_object());
-        }
-    }
-    let stored = server.get("/v1/plans?commit=c1&limit=1000").await;
-    assert_eq!(stored.items().len(), 88);
-    for plan in stored.items() {
-        assert_pair_compares(&server, plan["stack"].as_str().unwrap()).await;
-    }
-}
-
-/// Wrote the first sample. A later migration needs only the rows that show what it adds.
-#[tokio::test]
-#[ignore = "it writes a sample"]
-async fn write_the_first_sample() {
-    let world = World::new().await;
-    let (pull, commit) = world.merged(pair("image-url-differs", "approved")).await;
-    let denial = world.check(&commit, pair("image-url-differs", "current")).await.id();
-    world.hub().comment(pull, "reviewer", &format!("/planparity approve {denial}"));
-    let queued = world.proposed(plan("", "a=1")).await;
-    world.hub().enqueue(queued);
-    world.settle().await;
-    world.check(&commit, pair("image-url-differs", "current")).await.verdict("match");
-    world.server.token(&["read"], "acme/*").await;
-    world.idle().await;
-    let plain = Server::start("", &environment(&world.database)).await;
-    for name in pair_names() {
-        store_pair(&plain, &name).await;
-    }
-    world.idle().await;
-    world.database.execute("INSERT INTO sessions VALUES ('x', 'reviewer', '{1001}', now()); INSERT INTO github_app (sealed) VALUES ('x')").await;
-    let mut dump = command(tool("pg_dump"));
-    dump.args([
-        "--data-only",
-        "--column-inserts",
-        "--rows-per-insert=1000",
-        "--exclude-table=_sqlx_migrations",
-        &world.database.url(),
-    ]);
-    let dump = run(&mut dump).await.exits(0).stdout;
-    let lines = dump
-        .lines()
-        .filter(|line| !line.is_empty() && !["--", "\\", "SET "].iter().any(|start| line.starts_with(start)));
-    std::fs::write(sample(1), lines.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
 }

@@ -50,7 +50,7 @@ async fn a_reviewer_signs_in_with_github_and_approves_a_denial() {
     world.check(&commit, pair("image-url-differs", "current")).await.verdict("match");
 
     browser.errors().await;
-    let plan = world.story(pull).await["plans"][0]["id"].as_str().unwrap().to_owned();
+    let plan = world.overview(pull).await["plans"][0]["id"].as_str().unwrap().to_owned();
     let pages = [
         ("home", "/".to_owned()),
         ("pull", format!("/repos/acme/infra/pulls/{pull}")),

@@ -185,7 +185,7 @@ async fn a_write_whose_reply_is_lost_is_not_doubled() {
     world.upload(pull, plan("", "a=1")).await;
     world.hub().fault = Fault::None;
     world.reconcile().await;
-    world.database.execute("UPDATE pulls SET comment_id = NULL, comment_digest = NULL, assessed_update = NULL").await;
+    world.database.execute("UPDATE pulls SET comment_id = NULL, comment_digest = NULL, listed_update = NULL").await;
     world.reconcile().await;
     assert_eq!((world.conclusion(pull), world.hub().app_comments(pull).len()), ("action_required".into(), 1));
 }

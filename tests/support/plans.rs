@@ -67,6 +67,35 @@ pub fn plan_between(state: &Resources, code: &Resources) -> Value {
     })
 }
 
+/// Adds an update that changes only the layout of a policy document, as a provider's perpetual diff does.
+pub fn with_phantom(mut plan: Value) -> Value {
+    let values = |policy: &str| json!({ "id": "p", "policy": policy });
+    let change = json!({ "actions": ["update"], "before": values("{\"a\":1}"), "after": values("{ \"a\": 1 }"), "after_unknown": {} });
+    let phantom = json!({
+        "address": "aws_iam_policy.p", "mode": "managed", "type": "aws_iam_policy", "name": "p",
+        "provider_name": "registry.opentofu.org/hashicorp/aws", "change": change,
+    });
+    plan["resource_changes"].as_array_mut().unwrap().push(phantom);
+    plan
+}
+
+/// Adds the drift that a refresh finds when someone has changed `written` into `actual` by hand.
+pub fn with_drift(mut plan: Value, written: &Resources, actual: &Resources) -> Value {
+    let object = |name: &str, input: &String| json!({ "id": format!("id-{name}"), "input": input, "output": input, "triggers_replace": null });
+    let drift = |(name, input): (&String, &String)| {
+        let after = actual.get(name).map(|input| object(name, input));
+        let action = if after.is_some() { "update" } else { "delete" };
+        json!({
+            "address": format!("terraform_data.{name}"), "mode": "managed", "type": "terraform_data", "name": name,
+            "provider_name": "terraform.io/builtin/terraform",
+            "change": { "actions": [action], "before": object(name, input), "after": after },
+        })
+    };
+    plan["resource_drift"] =
+        written.iter().filter(|(name, input)| actual.get(*name) != Some(input)).map(drift).collect();
+    plan
+}
+
 /// A file of the labelled pairs.
 pub fn pair(name: &str, side: &str) -> String {
     std::fs::read_to_string(pair_path(name, side)).unwrap()

@@ -161,6 +161,15 @@ impl Answer {
         self.is(if ["match", "remainder", "no_changes"].contains(&verdict) { 200 } else { 409 })
     }
 
+    /// The kind of authority, then its approvers: `review reviewer`.
+    #[track_caller]
+    pub fn authority(self, expected: &str) -> Self {
+        let authority = &self.json["authority"];
+        let words = [&authority["kind"]].into_iter().chain(authority["approvers"].as_array().into_iter().flatten());
+        assert_eq!(Vec::from_iter(words.filter_map(Value::as_str)).join(" "), expected, "{}", self.text);
+        self
+    }
+
     #[track_caller]
     pub fn problem(self, status: u16, code: &str) -> Self {
         assert_eq!(self.json["code"], code, "{}", self.text);

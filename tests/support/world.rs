@@ -8,6 +8,7 @@ use sha2::Sha256;
 use tempfile::NamedTempFile;
 
 use super::github::{APP_ID, Delivery, GitHub, State, Style, WEBHOOK_SECRET, keys};
+use super::plans::plan;
 use super::postgres::Database;
 use super::server::{Answer, Environment, Server, environment, send};
 use super::until;
@@ -138,17 +139,46 @@ impl World {
 
     /// Checks the stack `prod`.
     pub async fn check(&self, commit: &str, plan: impl ToString) -> Answer {
-        self.server.post(&format!("{REPO}/checks?stack=prod&commit={commit}"), plan).await
+        self.check_stack("prod", commit, plan).await
     }
 
-    pub async fn story(&self, pull: i64) -> Value {
+    pub async fn check_stack(&self, stack: &str, commit: &str, plan: impl ToString) -> Answer {
+        self.server.post(&format!("{REPO}/checks?stack={stack}&commit={commit}"), plan).await
+    }
+
+    /// The same, after waiting until there is a verdict.
+    pub async fn final_check(&self, commit: &str, plan: impl ToString) -> Answer {
+        let plan = plan.to_string();
+        until("there is a verdict", async || Some(self.check(commit, &plan).await).filter(|it| it.status != 503)).await
+    }
+
+    /// `login` comments `/planparity approve` and `rest`.
+    pub async fn command(&self, pull: i64, login: &str, rest: &str) {
+        self.hub().comment(pull, login, &format!("/planparity approve {rest}"));
+        self.settle().await;
+    }
+
+    /// Has the stack `prod` applied at the tip of `main`, with nothing to do.
+    pub async fn start_applied(&self) {
+        let tip = self.hub().tip("main");
+        self.final_check(&tip, plan("", "")).await.verdict("no_changes");
+    }
+
+    /// Pushes to `main` directly, and returns the commit.
+    pub async fn push(&self, pusher: &str, file: &str) -> String {
+        let commit = self.hub().push("main", pusher, &[(file, &format!("# {}", fastrand::u64(..)))]);
+        self.settle().await;
+        commit
+    }
+
+    pub async fn overview(&self, pull: i64) -> Value {
         self.server.get(&format!("{REPO}/pulls/{pull}")).await.is(200).json
     }
 
     /// The approvals of the first stack's current plan, as `reviewer (review)`.
     pub async fn approvals(&self, pull: i64) -> Vec<String> {
         let approvals =
-            self.story(pull).await["stacks"][0]["plan"]["approvals"].as_array().cloned().unwrap_or_default();
+            self.overview(pull).await["stacks"][0]["plan"]["approvals"].as_array().cloned().unwrap_or_default();
         approvals
             .iter()
             .map(|it| format!("{} ({})", it["approver"].as_str().unwrap(), it["kind"].as_str().unwrap()))

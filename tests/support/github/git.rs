@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 
-use super::objects::{Change, Objects, Tree, hash};
+use super::objects::{Change, Objects, Tree};
 
 #[derive(Clone)]
 pub struct Commit {
@@ -37,7 +38,8 @@ impl Git {
         let original = parents.first().map(|parent| self.commits[*parent].tree.as_str());
         let tree = self.objects.edit(original, edits);
         let serial = self.nodes.len();
-        let sha = hash(&format!("commit {serial}"));
+        // The samples in tests/data/stored hold ids that were made this way.
+        let sha = hex::encode(&Sha256::digest(serial.to_le_bytes())[..20]);
         let serials = parents.iter().map(|parent| self.commits[*parent].serial).collect();
         self.nodes.push(Node { sha: sha.clone(), parents: serials });
         let parents = parents.iter().map(|parent| (*parent).to_owned()).collect();

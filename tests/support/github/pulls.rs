@@ -157,6 +157,7 @@ impl State {
         let old = self.pulls[&number].clone();
         self.pull_mut(number).base_branch = branch.into();
         self.pull_mut(number).base = self.tip(branch);
+        self.add_event(number, &old.author, json!({ "event": "base_ref_changed" }));
         let changes = json!({ "base": { "ref": { "from": old.base_branch }, "sha": { "from": old.base } } });
         self.announce(number, &old.author, json!({ "action": "edited", "changes": changes }));
     }
