@@ -1,4 +1,5 @@
-//! Random histories of uploads, reviews, merges, skipped runs and concurrent checks, against a model.
+//! Random histories that also update and delete, with concurrent checks. These have bounds, not an exact oracle: an honest
+//! job is never denied, and an effect that nobody approved is never allowed.
 
 use std::collections::BTreeSet;
 
@@ -110,14 +111,14 @@ impl Model {
         for ((at, code), answer) in jobs.iter().zip(&answers) {
             let held = effects(&self.state, code);
             self.log.push(format!("check {at}: {} {held:?}", answer.json["verdict"]));
-            let story = || format!("{}\n{}", self.log.join("\n"), answer.text);
-            assert!(matches!(answer.status, 200 | 409), "{}", story());
+            let account = || format!("{}\n{}", self.log.join("\n"), answer.text);
+            assert!(matches!(answer.status, 200 | 409), "{}", account());
             assert!(
                 answer.status == 409 || held.is_subset(&self.approved),
                 "an unapproved effect was allowed:\n{}",
-                story()
+                account()
             );
-            assert!(answer.status == 200 || !self.honest || *at < newest, "an honest job was denied:\n{}", story());
+            assert!(answer.status == 200 || !self.honest || *at < newest, "an honest job was denied:\n{}", account());
             self.allowed_effects += if answer.status == 200 { held.len() } else { 0 };
         }
         if answers[2].status == 200 {
