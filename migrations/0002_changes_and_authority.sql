@@ -2,6 +2,9 @@
 ALTER TABLE stacks DROP COLUMN version;
 -- The last commit of the deploy branch at which a plan of the whole stack went ahead.
 ALTER TABLE stacks RENAME COLUMN settled TO last_apply;
+-- Unreviewed code up to this commit no longer counts. An empty plan doesn't move it past any.
+ALTER TABLE stacks ADD COLUMN cleared_through text;
+UPDATE stacks SET cleared_through = last_apply;
 
 -- GitHub's time of the latest push, when the reconcile last looked.
 ALTER TABLE repositories ADD COLUMN pushed_at timestamptz;
@@ -64,7 +67,7 @@ UPDATE pulls SET code_review = jsonb_build_object(
     'opener', jsonb_build_object('login', author, 'id', NULL, 'is_bot', author LIKE '%[bot]'),
     'other_authors', '[]'::jsonb, 'has_unknown_pusher', false, 'has_sole_pusher', sole_pusher,
     'has_request_for_changes', false, 'is_accepted', NOT unreviewed_source,
-    'reviewers', '[]'::jsonb, 'last_pushes', '[]'::jsonb)
+    'accepted_for', '[]'::jsonb, 'reviewers', '[]'::jsonb, 'last_pushes', '[]'::jsonb)
 WHERE frozen_at IS NOT NULL;
 ALTER TABLE pulls DROP COLUMN sole_pusher;
 -- GitHub's updated_at, when the reconcile last looked. Emptied, so that open pull requests are assessed again.
@@ -80,8 +83,14 @@ CREATE TABLE announced_pushes (
 );
 CREATE INDEX announced_pushes_by_pull ON announced_pushes (github_id, pull);
 
--- Set when a webhook told of the entry, which GitHub's list of refs may not show yet.
-ALTER TABLE queue_entries ADD COLUMN announced_at timestamptz;
+-- Of a review against a branch that nothing is deployed from: that branch's commit at the time.
+ALTER TABLE reviews ADD COLUMN base text;
+
+ALTER TABLE queue_entries
+    -- Set when a webhook told of the entry.
+    ADD COLUMN announced_at timestamptz,
+    -- False until GitHub's list of refs has shown it.
+    ADD COLUMN listed boolean NOT NULL DEFAULT true;
 
 -- Pull requests with one head share its check run.
 DELETE FROM check_runs a USING check_runs b

@@ -124,6 +124,11 @@ impl Person {
         Self { login: login.to_owned(), id, is_bot: login.ends_with("[bot]") }
     }
 
+    /// Any writer can act under this name, by editing a workflow.
+    pub fn is_actions(&self) -> bool {
+        self.login == "github-actions[bot]"
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         self.login.eq_ignore_ascii_case(&other.login) || self.id.is_some() && self.id == other.id
     }

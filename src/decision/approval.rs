@@ -51,6 +51,11 @@ impl Approval {
         self.approver == ADMIN
     }
 
+    /// For a denial.
+    pub(super) fn suffices_alone(&self) -> bool {
+        matches!(self.kind, ApprovalKind::Admin | ApprovalKind::Emergency)
+    }
+
     fn authority_kind(&self) -> AuthorityKind {
         match self.kind {
             ApprovalKind::Carried if self.is_admins() => AuthorityKind::Admin,
@@ -118,6 +123,7 @@ impl std::fmt::Display for Authority {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match &self.approvers[..] {
             [] => write!(out, "{}", self.kind),
+            [only] if only == ADMIN => write!(out, "{}", self.kind),
             approvers => write!(out, "{}, by {}", self.kind, approvers.join(", ")),
         }
     }

@@ -163,12 +163,19 @@ impl Assessor<'_> {
             None if head == Some(&self.current.commit) => return Err("reviewed before this plan was posted"),
             None => return Err("it was for an earlier commit"),
         };
-        let kind = if reviewed.id == self.current.id {
-            ApprovalKind::Review
-        } else {
-            self.carry_from(reviewed)?;
-            ApprovalKind::Carried
-        };
+        if reviewed.id != self.current.id {
+            self.may_carry_from(reviewed)?;
+        }
+        match (reviewed.likeness, self.pull.unseen_by(review).touch(&self.policy.files)) {
+            (Likeness::Equal, _) | (Likeness::EqualButBlind, false) => {}
+            (Likeness::EqualButBlind, true) => {
+                return Err("the code has changed since, and the plan has blind spots that could hide it");
+            }
+            (Likeness::Different, _) => {
+                return Err("reviewed before this plan was posted, and the plan has changed since");
+            }
+        }
+        let kind = if reviewed.id == self.current.id { ApprovalKind::Review } else { ApprovalKind::Carried };
         Ok(Counted { approval: Approval::new(kind, &review.by, review.at), reviewed: reviewed.id })
     }
 
@@ -187,7 +194,7 @@ impl Assessor<'_> {
         None
     }
 
-    fn carry_from(&self, reviewed: &Upload) -> Result<(), &'static str> {
+    fn may_carry_from(&self, reviewed: &Upload) -> Result<(), &'static str> {
         if reviewed.base_branch != self.current.base_branch {
             return Err("it was for another base branch");
         }
@@ -195,17 +202,11 @@ impl Assessor<'_> {
         if !self.current.is_spent && since_review.any(|upload| upload.is_spent) {
             return Err("the plan that it approved has been applied");
         }
-        let code_changed = self.pull.changed_between(&reviewed.commit, &self.current.commit).touch(&self.policy.files);
-        match (reviewed.likeness, code_changed) {
-            (Likeness::Equal, _) | (Likeness::EqualButBlind, false) => Ok(()),
-            (Likeness::EqualButBlind, true) => {
-                Err("the code has changed since, and the plan has blind spots that could hide it")
-            }
-            (Likeness::Different, _) => Err("reviewed before this plan was posted, and the plan has changed since"),
-        }
+        Ok(())
     }
 
-    /// Whether the last push that changed the plan is one of the `suspected`. In doubt, a suspected push changed it.
+    /// Whether the last push that changed the plan is one of the `suspected`. In doubt a suspected push changed it, and
+    /// another did not.
     fn made_last_change(&self, suspected: impl Fn(&Push) -> bool) -> bool {
         for push in self.pull.pushes_in_question() {
             let files = self.pull.changed_by(push);
@@ -214,10 +215,11 @@ impl Assessor<'_> {
             let changed_the_plan = match (plan_before.map(|upload| upload.likeness), suspected(push)) {
                 (Some(Likeness::Equal), _) => false,
                 (Some(Likeness::EqualButBlind), true) => touches_stack,
-                (Some(Likeness::EqualButBlind), false) => false,
                 // Even Markdown may be a template. A push that changes no file only brought in the base branch.
-                (Some(Likeness::Different), true) => files != Files::NONE,
-                (Some(Likeness::Different), false) | (None, _) => touches_stack,
+                (Some(Likeness::Different) | None, true) => files != Files::NONE,
+                // A bot that pushes on top of a person's change is no second person.
+                (Some(Likeness::Different), false) => touches_stack && push.by.as_ref().is_some_and(|it| !it.is_bot),
+                (Some(Likeness::EqualButBlind) | None, false) => false,
             };
             if changed_the_plan {
                 return suspected(push);

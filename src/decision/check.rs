@@ -2,8 +2,8 @@
 
 use super::transitions::{after_allow, after_denial};
 use super::{
-    Authority, AuthorityKind, Baseline, Change, MergedPlan, Order, Origin, Placement, PolicyInForce, Quorum, Reason,
-    StackHistory, Transition, Unreviewed,
+    Approval, ApprovedDenial, Authority, AuthorityKind, Baseline, Change, MergedPlan, Order, Origin, Placement,
+    PolicyInForce, Quorum, Reason, StackHistory, Transition, Unreviewed,
 };
 use crate::parity::{Comparison, Usage, Verdict};
 use crate::policy::{Mode, StackFiles};
@@ -59,7 +59,7 @@ pub enum Decision {
 }
 
 /// Why a plan has no authority.
-enum Obstacle {
+pub(super) enum Obstacle {
     Denied(Reason),
     NotKnownYet,
 }
@@ -115,6 +115,7 @@ impl Check<'_> {
         }
         if let (Some(denial), Some(compared)) = (self.baseline.denial, &self.plan.with_denial)
             && compared.verdict.allows()
+            && self.holds_here(denial)
         {
             return Ok(Authority::of_plan(denial.id.plan(), &denial.approvals));
         }
@@ -123,7 +124,7 @@ impl Check<'_> {
             Placement::OffBranch(why) => return Err(Reason::OffBranch(why).into()),
             Placement::Unknown => return Err(self.unanswered()),
         }
-        self.require_known(self.history.recent_changes())?;
+        self.require_known(self.history.changes_in_question())?;
         if let Some(problem) = self.policy.problem() {
             return Err(Reason::InvalidPolicy { problem: problem.clone() }.into());
         }
@@ -131,6 +132,7 @@ impl Check<'_> {
             return Err(self.why_no_match().into());
         }
         self.require_reviewed_code()?;
+        self.require_second_person()?;
         let authorities = self.plans_carried_out().map(|plan| Authority::of_plan(plan.id, &plan.approvals));
         // A matching plan that carries out no approved one holds nothing but phantoms.
         Ok(authorities
@@ -138,7 +140,15 @@ impl Check<'_> {
             .unwrap_or(Authority::without_approval(AuthorityKind::NoChanges)))
     }
 
-    fn plans_carried_out(&self) -> impl Iterator<Item = &MergedPlan> {
+    /// Reviewers can approve a pull request's head under `apply_before_merge`. That ends when it is no longer one.
+    fn holds_here(&self, denial: &ApprovedDenial) -> bool {
+        match self.history.placement {
+            Placement::WithoutApp | Placement::OnBranch(_) | Placement::BeforeMerge => true,
+            Placement::OffBranch(_) | Placement::Unknown => denial.approvals.iter().any(Approval::suffices_alone),
+        }
+    }
+
+    pub(super) fn plans_carried_out(&self) -> impl Iterator<Item = &MergedPlan> {
         let with_usage = self.baseline.approved.iter().zip(&self.plan.with_baseline.usage);
         with_usage.filter(|(_, usage)| usage.appears).map(|(approved, _)| approved.plan)
     }
@@ -148,8 +158,11 @@ impl Check<'_> {
         let has_empty_plan = self.history.plans.iter().any(|plan| !plan.has_changes);
         match self.baseline.unapproved.last() {
             Some(it) => Reason::NotApproved { plan: it.plan.id, pull: it.plan.pull, why: it.why.clone() },
-            None if self.baseline.approved.is_empty() && !has_empty_plan => Reason::NoPlan,
-            None => Reason::Mismatch,
+            None if !self.baseline.approved.is_empty() || has_empty_plan => Reason::Mismatch,
+            None => match self.history.plans.iter().rfind(|plan| self.baseline.undone.contains(&plan.id)) {
+                Some(plan) => Reason::AlreadyUsed { pull: plan.pull },
+                None => Reason::NoPlan,
+            },
         }
     }
 
@@ -163,35 +176,12 @@ impl Check<'_> {
         }
     }
 
-    fn require_known<'c>(&self, mut changes: impl Iterator<Item = &'c Change>) -> Result<(), Obstacle> {
+    pub(super) fn require_known<'c>(&self, mut changes: impl Iterator<Item = &'c Change>) -> Result<(), Obstacle> {
         changes.try_for_each(|change| match change.origin {
             Origin::Pull { .. } | Origin::PartOfPull { .. } | Origin::DirectPush { .. } => Ok(()),
             Origin::Skipped => Err(Reason::CommitsSkipped { through: change.commit.clone() }.into()),
             Origin::Unknown => Err(self.unanswered()),
         })
-    }
-
-    /// What a plan doesn't show is covered only by the review of the code.
-    fn require_reviewed_code(&self) -> Result<(), Obstacle> {
-        let compared = &self.plan.with_baseline;
-        if compared.has_phantom
-            && let Some(unreviewed) = self.history.changes_since_apply().find_map(|change| self.unreviewed(change))
-        {
-            return Err(Reason::UnreviewedSinceApply(unreviewed).into());
-        }
-        for plan in self.plans_carried_out().filter(|plan| plan.has_blind_spots || compared.has_blind_spots) {
-            let reviewed_on = plan.reviewed_position.unwrap_or(self.history.followed_after);
-            self.require_known(self.history.changes_after(reviewed_on))?;
-            // A plan with blind spots is approved only together with its own pull request's code.
-            let is_covered = |change: &Change| {
-                plan.has_blind_spots && matches!(change.origin, Origin::Pull { number, .. } if number == plan.pull)
-            };
-            let mut since_review = self.history.changes_after(reviewed_on).filter(|change| !is_covered(change));
-            if let Some(unreviewed) = since_review.find_map(|change| self.unreviewed(change)) {
-                return Err(Reason::UnreviewedSinceReview(unreviewed).into());
-            }
-        }
-        Ok(())
     }
 
     /// A change can't narrow the stack's files for itself, nor can a later one for it.
@@ -200,7 +190,7 @@ impl Check<'_> {
         change.policy.as_ref().map_or(in_force.clone(), |before| before.files.union(&in_force))
     }
 
-    fn unreviewed(&self, change: &Change) -> Option<Unreviewed> {
+    pub(super) fn unreviewed(&self, change: &Change) -> Option<Unreviewed> {
         change.unreviewed(&self.files_for(change))
     }
 }

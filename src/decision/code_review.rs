@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::reviews::is_approver;
-use super::{Approval, Files, PullRecord, Review};
+use super::{Files, PullRecord};
 use crate::ids::Person;
 use crate::policy::{Policy, StackFiles};
 
@@ -18,8 +18,10 @@ pub struct CodeReview {
     has_unknown_pusher: bool,
     has_sole_pusher: bool,
     has_request_for_changes: bool,
-    /// It needs no reviewers, as when an admin approved a plan of its head.
+    /// It was merged under an earlier version, which found it reviewed.
     is_accepted: bool,
+    /// The stacks whose plan of its head an admin approved. For them it needs no reviewers.
+    accepted_for: Vec<String>,
     reviewers: Vec<Reviewer>,
     /// Newest first, and only if a reviewer may have made one of them.
     last_pushes: Vec<PushedFiles>,
@@ -58,13 +60,12 @@ pub(super) fn required_approvals(policy: &Policy, opener: &Person, has_sole_push
 }
 
 impl CodeReview {
-    /// `plan_approvals` are those of the pull request's current plans.
-    pub fn new<'a>(pull: &PullRecord, mut plan_approvals: impl Iterator<Item = &'a Approval>) -> Self {
+    pub fn new(pull: &PullRecord, accepted_for: Vec<String>) -> Self {
         let pushers = pull.pushes.iter().filter_map(|push| push.by.clone());
         let reviewers = pull.approvers().map(|(opinion, reviews)| Reviewer {
             person: opinion.by.clone(),
             teams: opinion.access.teams.clone(),
-            unseen: reviews.last().map_or(Files::Unknown, |review| unseen_by(pull, review)),
+            unseen: reviews.last().map_or(Files::Unknown, |review| pull.unseen_by(review)),
         });
         let last_pushes = pull.pushes_in_question().iter();
         Self {
@@ -73,7 +74,8 @@ impl CodeReview {
             has_unknown_pusher: pull.pushes.iter().any(|push| push.by.is_none()),
             has_sole_pusher: pull.has_sole_pusher(),
             has_request_for_changes: pull.requesting_changes().next().is_some(),
-            is_accepted: plan_approvals.any(Approval::is_admins),
+            is_accepted: false,
+            accepted_for,
             reviewers: reviewers.collect(),
             last_pushes: last_pushes.map(|it| PushedFiles { by: it.by.clone(), files: pull.changed_by(it) }).collect(),
         }
@@ -81,7 +83,7 @@ impl CodeReview {
 
     /// Whether `policy` permits this change to the `files` of its stack.
     pub fn is_permitted(&self, policy: &Policy, files: &StackFiles, stage: Stage) -> bool {
-        if self.is_accepted {
+        if self.is_accepted || self.accepted_for.contains(&policy.stack) {
             return true;
         }
         let last_push = self.last_pushes.iter().find(|push| push.files.touch(files));
@@ -104,14 +106,5 @@ impl CodeReview {
     pub(super) fn authors(&self) -> impl Iterator<Item = Option<&Person>> {
         let known = [&self.opener].into_iter().chain(&self.other_authors).map(Some);
         known.chain(self.has_unknown_pusher.then_some(None))
-    }
-}
-
-/// A review vouches for the head that it saw, against the base branch of that time.
-fn unseen_by(pull: &PullRecord, review: &Review) -> Files {
-    match pull.head_seen(review) {
-        _ if pull.retargeted_at.is_some_and(|retargeted_at| retargeted_at >= review.at) => Files::Unknown,
-        Some(seen) => pull.changed_between(seen, &pull.head),
-        None => Files::Unknown,
     }
 }

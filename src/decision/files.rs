@@ -24,6 +24,13 @@ impl Files {
         }
     }
 
+    pub fn first_among(&self, stack: &StackFiles) -> Option<&String> {
+        match self {
+            Self::Listed(files) => files.iter().find(|file| stack.includes(file)),
+            Self::Unknown => None,
+        }
+    }
+
     pub fn may_include(&self, name: &str) -> bool {
         match self {
             Self::Listed(files) => files.iter().any(|file| file == name),

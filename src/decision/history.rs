@@ -21,6 +21,8 @@ pub struct StackHistory {
     pub changes: Vec<Change>,
     /// The last commit at which a plan of the whole stack went ahead.
     pub last_apply: Option<Position>,
+    /// Unreviewed code up to this commit no longer counts. An empty plan doesn't move it past any: the code may act later.
+    pub cleared_through: Option<Position>,
     /// The service knows nothing of who made this commit, or earlier ones.
     pub followed_after: Position,
     pub approved_denial: Option<ApprovedDenial>,
@@ -94,6 +96,8 @@ pub struct MergedPlan {
     /// The pull request's head, and the commit that the plan was made on.
     pub head: Sha,
     pub base: Option<Sha>,
+    /// False for a stacked pull request, whose base holds other pull requests too.
+    pub is_base_on_branch: bool,
     pub merge_commit: Option<Sha>,
     /// Where it was merged.
     pub position: Position,
@@ -159,12 +163,12 @@ pub struct ApprovedDenial {
 /// A decision needs the changes after this position. `bases` are those that the unspent plans were reviewed on.
 pub fn history_start(
     commit: Position,
-    last_apply: Option<Position>,
+    cleared_through: Option<Position>,
     followed_after: Position,
     bases: impl Iterator<Item = Option<Position>>,
 ) -> Position {
-    let since_apply = last_apply.unwrap_or(followed_after).min(commit.previous());
-    bases.map(|base| base.unwrap_or(followed_after)).fold(since_apply, Position::min)
+    let cleared = cleared_through.unwrap_or(followed_after).min(commit.previous());
+    bases.map(|base| base.unwrap_or(followed_after)).fold(cleared, Position::min)
 }
 
 impl Change {
@@ -176,9 +180,17 @@ impl Change {
         match (&self.origin, &self.policy) {
             (Origin::Pull { review, stage, .. }, Some(policy)) if review.is_permitted(policy, files, *stage) => None,
             (Origin::Pull { number, .. } | Origin::PartOfPull { number, .. }, _) => Some(Unreviewed::Pull(*number)),
-            (Origin::DirectPush { .. } | Origin::Unknown | Origin::Skipped, _) => {
-                Some(Unreviewed::DirectPush(self.commit.clone()))
-            }
+            (Origin::DirectPush { .. } | Origin::Unknown | Origin::Skipped, _) => Some(Unreviewed::DirectPush {
+                commit: self.commit.clone(),
+                file: self.files.first_among(files).cloned(),
+            }),
+        }
+    }
+
+    pub(super) fn pull(&self) -> Option<PullNumber> {
+        match self.origin {
+            Origin::Pull { number, .. } | Origin::PartOfPull { number, .. } => Some(number),
+            Origin::DirectPush { .. } | Origin::Unknown | Origin::Skipped => None,
         }
     }
 
@@ -196,43 +208,51 @@ impl MergedPlan {
     pub(super) fn is_approved(&self) -> bool {
         self.has_changes && self.state != PlanState::Unapproved
     }
+
+    /// Whether it was made on top of another's change, and so holds whatever of that was not applied.
+    pub(super) fn is_on_top_of(&self, change: &Change) -> bool {
+        let newest_contained = self.base_position.filter(|_| self.is_base_on_branch).unwrap_or(self.position);
+        change.position <= newest_contained && change.pull() != Some(self.pull)
+    }
 }
 
 impl StackHistory {
-    /// A stack that was never applied starts where its first approved plan was made: that plan shows all of it.
-    fn applied_through(&self) -> Position {
+    /// A stack that was never applied starts where its first approved plan was made, since that plan shows all of it.
+    /// The commit's own change always counts.
+    fn start(&self) -> Position {
         let approved = self.plans.iter().filter(|plan| plan.is_approved());
         let first_base = approved.filter_map(|plan| plan.reviewed_position).min();
-        self.last_apply.or(first_base).unwrap_or(self.followed_after)
+        self.before_own(first_base.unwrap_or(self.followed_after))
+    }
+
+    fn before_own(&self, position: Position) -> Position {
+        match self.placement {
+            Placement::OnBranch(here) => position.min(here.previous()),
+            Placement::WithoutApp | Placement::BeforeMerge | Placement::OffBranch(_) | Placement::Unknown => position,
+        }
     }
 
     pub(super) fn changes_after(&self, position: Position) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(move |change| change.position > position)
     }
 
-    pub(super) fn changes_since_apply(&self) -> impl Iterator<Item = &Change> {
-        let never_applied_here = match (self.last_apply, self.placement) {
-            (None, Placement::OnBranch(here)) => here.previous(),
-            _ => Position(i64::MAX),
-        };
-        self.changes_after(self.applied_through().min(never_applied_here))
+    /// Whether a change came after the last apply, or is the commit's own.
+    pub(super) fn is_recent(&self, change: &Change) -> bool {
+        change.position > self.before_own(self.last_apply.unwrap_or(self.start()))
     }
 
-    /// The changes since the last apply, and the commit's own even if it was applied.
-    pub(super) fn recent_changes(&self) -> impl Iterator<Item = &Change> {
-        let before_own = match self.placement {
-            Placement::OnBranch(here) => here.previous(),
-            _ => Position(i64::MAX),
-        };
-        self.changes_after(self.applied_through().min(before_own))
+    /// The changes whose unreviewed code still counts.
+    pub(super) fn uncleared_changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes_after(self.cleared_through.unwrap_or(self.start()))
+    }
+
+    /// The same, and the commit's own change even if it was applied.
+    pub(super) fn changes_in_question(&self) -> impl Iterator<Item = &Change> {
+        self.changes_after(self.before_own(self.cleared_through.unwrap_or(self.start())))
     }
 
     /// The pull request on which people see this check.
     pub fn pull(&self) -> Option<PullNumber> {
-        let own = match self.changes.last().map(|change| &change.origin) {
-            Some(Origin::Pull { number, .. } | Origin::PartOfPull { number, .. }) => Some(*number),
-            _ => None,
-        };
-        own.or(self.plans.last().map(|plan| plan.pull))
+        self.changes.last().and_then(Change::pull).or(self.plans.last().map(|plan| plan.pull))
     }
 }

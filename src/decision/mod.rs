@@ -23,6 +23,7 @@ mod quorum;
 mod reason;
 mod reviews;
 mod transitions;
+mod unreviewed;
 
 pub use approval::{ADMIN, Approval, ApprovalKind, Authority, AuthorityKind};
 pub use assessment::{Assessment, Likeness, Upload, assess};
@@ -40,4 +41,4 @@ pub use pushes::Push;
 pub use quorum::{Applicant, Quorum, Refusal};
 pub use reason::{OffBranch, Reason, Unreviewed};
 pub use reviews::{Access, Merge, Opinion, PullRecord, Review, ReviewState, Stance, opinions};
-pub use transitions::{Outcome, Transition, after_outcome};
+pub use transitions::{Outcome, Transition, after_late_merge, after_outcome};

@@ -46,6 +46,10 @@ impl PolicyInForce {
         if self.for_people().all(|policy| policy.mode == Mode::Report) { Mode::Report } else { Mode::Enforce }
     }
 
+    pub(super) fn required_approvals(&self) -> u8 {
+        self.before_commit.required_approvals
+    }
+
     pub(super) fn problem(&self) -> Option<&String> {
         self.before_commit.problem.as_ref()
     }

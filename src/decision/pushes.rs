@@ -23,11 +23,11 @@ pub struct Push {
 }
 
 impl PullRecord {
-    /// Whether the opener made every push.
+    /// Whether the opener made every push. With another base branch it may hold what others pushed there.
     pub(super) fn has_sole_pusher(&self) -> bool {
         let by_opener = |push: &Push| push.by.as_ref().is_some_and(|pusher| pusher.is(&self.opener));
         let is_complete = self.pushes.last().is_some_and(|first| first.before.is_none());
-        is_complete && self.pushes.iter().all(by_opener)
+        is_complete && self.pushes.iter().all(by_opener) && self.retargeted_at.is_none()
     }
 
     /// The head that a reviewer was looking at. GitHub may move a review to a head that was pushed after it.
@@ -37,6 +37,17 @@ impl PullRecord {
         match self.pushes.iter().rfind(|push| push.after == *commit) {
             Some(first) if is_later(first) => self.pushes.iter().find(|push| !is_later(push)).map(|push| &push.after),
             _ => Some(commit),
+        }
+    }
+
+    /// What has changed since a review, which vouches for the head that it saw against the base of that time.
+    pub(super) fn unseen_by(&self, review: &Review) -> Files {
+        let Some(seen) = self.head_seen(review) else { return Files::Unknown };
+        match &review.changed_since {
+            _ if self.retargeted_at.is_some_and(|retargeted_at| retargeted_at >= review.at) => Files::Unknown,
+            Some(_) if review.commit.as_ref() != Some(seen) => Files::Unknown,
+            Some(files) => files.clone(),
+            None => self.changed_between(seen, &self.head),
         }
     }
 

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::check::Check;
 use super::reviews::is_named;
-use super::{Access, Approval, ApprovalKind, Reason};
+use super::{Access, Approval, ApprovalKind, Change, Origin, Reason};
 use crate::ids::Person;
-use crate::policy::{Names, is_team};
+use crate::policy::{Names, Policy, is_team};
 
 /// It is stored with the check. An admin may always approve.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,28 @@ pub struct Quorum {
     /// `None` if it isn't known who wrote the change, so that any writer might be its author.
     writers: Option<Writers>,
     emergency_approvers: Names,
+    /// Of the policy at the default branch's tip, when the check was denied.
+    terms: Option<Terms>,
+}
+
+/// What a policy says about who may approve.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Terms {
+    required_approvals: u8,
+    extra_approvals_to_destroy: u8,
+    approvers: Option<Names>,
+    emergency_approvers: Names,
+}
+
+impl From<&Policy> for Terms {
+    fn from(policy: &Policy) -> Self {
+        Self {
+            required_approvals: policy.required_approvals,
+            extra_approvals_to_destroy: policy.extra_approvals_to_destroy,
+            approvers: policy.approvers.clone(),
+            emergency_approvers: policy.emergency_approvers.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +83,8 @@ impl Quorum {
             Reason::Unanswered { .. } | Reason::CommitsSkipped { .. } | Reason::OffBranch(_) => None,
             Reason::InvalidPolicy { .. }
             | Reason::NoPlan
+            | Reason::AlreadyUsed { .. }
+            | Reason::UnreviewedBeneath { .. }
             | Reason::NotApproved { .. }
             | Reason::Mismatch
             | Reason::UnreviewedSinceReview(_)
@@ -69,7 +93,17 @@ impl Quorum {
         let mut lists = check.policy.for_people().map(|policy| &policy.emergency_approvers);
         let mut emergency_approvers = lists.next().cloned().unwrap_or_default();
         lists.for_each(|list| emergency_approvers.retain(|name| list.contains(name)));
-        Some(Self { writers, emergency_approvers })
+        Some(Self { writers, emergency_approvers, terms: Some(Terms::from(&*check.history.latest_policy)) })
+    }
+
+    /// Whether the policy has since changed who may approve.
+    pub fn is_outdated_by(&self, latest: &Policy) -> bool {
+        self.terms.as_ref().is_some_and(|terms| *terms != Terms::from(latest))
+    }
+
+    /// The people who need others to vouch for them.
+    pub fn authors(&self) -> impl Iterator<Item = &Person> {
+        self.writers.iter().flat_map(|writers| &writers.authors).map(|author| &author.person).filter(|it| !it.is_bot)
     }
 
     /// The teams whose members must be known, to judge an applicant.
@@ -103,10 +137,8 @@ impl Quorum {
 
     /// How many more such approvals it takes.
     pub fn missing(&self, approvals: &[Approval]) -> usize {
-        let suffices_alone =
-            |approval: &Approval| matches!(approval.kind, ApprovalKind::Admin | ApprovalKind::Emergency);
         match &self.writers {
-            _ if approvals.iter().any(suffices_alone) => 0,
+            _ if approvals.iter().any(Approval::suffices_alone) => 0,
             Some(writers) => writers.missing(approvals),
             None => 1,
         }
@@ -137,11 +169,13 @@ impl Writers {
             policies().filter(|_| count > 0).filter_map(|policy| policy.approvers.clone()).collect();
         lists.sort();
         lists.dedup();
-        Some(Self { required: count.max(1), lists, authors: authors.filter(|author| author.required > 0).collect() })
+        // Any of the approvers may be the one behind it.
+        let required = if count > 0 && has_hidden_author(check) { count + 1 } else { count.max(1) };
+        Some(Self { required, lists, authors: authors.filter(|author| author.required > 0).collect() })
     }
 
     fn admit(&self, Applicant { person, access, .. }: &Applicant) -> Result<(), Refusal> {
-        let is_author = self.authors.iter().any(|author| author.person.is(person));
+        let is_author = self.authors.iter().any(|author| author.person.is(person) && author.required >= self.required);
         let vouches_for_another = self.authors.iter().any(|author| !author.person.is(person) && !author.person.is_bot);
         let is_listed = self.lists.is_empty() || self.lists.iter().any(|list| is_named(list, person, &access.teams));
         if is_author && !vouches_for_another {
@@ -177,22 +211,36 @@ fn authors<'a>(check: &Check<'a>) -> Vec<Option<&'a Person>> {
     let history = check.history;
     let mut authors: Vec<_> = history.started_by.iter().map(Some).collect();
     let with_changes = history.plans.iter().filter(|plan| plan.has_changes);
-    authors.extend(with_changes.clone().flat_map(|plan| &plan.code_review).flat_map(|review| review.authors()));
+    authors.extend(with_changes.flat_map(|plan| &plan.code_review).flat_map(|review| review.authors()));
+    authors.extend(changes_that_count(check).into_iter().flat_map(Change::authors));
+    authors
+}
 
-    for change in history.recent_changes() {
+/// Whether a workflow started the run, or pushed directly.
+fn has_hidden_author(check: &Check) -> bool {
+    let mut pushes = changes_that_count(check);
+    pushes.retain(|change| matches!(change.origin, Origin::DirectPush { .. }));
+    let pushers = pushes.into_iter().flat_map(Change::authors).flatten();
+    pushers.chain(&check.history.started_by).any(Person::is_actions)
+}
+
+fn changes_that_count<'a>(check: &Check<'a>) -> Vec<&'a Change> {
+    let history = check.history;
+    let counts = |change: &&Change| {
         let files = check.files_for(change);
-        // Markdown that nobody reviewed may be a template, and the very cause of the denial.
-        if change.files.touch(&files) || change.unreviewed(&files.with_markdown()).is_some() {
-            authors.extend(change.authors());
+        match history.is_recent(change) {
+            // Markdown that nobody reviewed may be a template, and the very cause of the denial.
+            true => change.files.touch(&files) || change.unreviewed(&files.with_markdown()).is_some(),
+            false => change.unreviewed(&files).is_some(),
         }
-    }
+    };
+    let mut changes: Vec<_> = history.changes_in_question().filter(counts).collect();
 
     // Code from before the last apply can still sit in a blind spot of a plan that was reviewed before it.
+    let with_changes = history.plans.iter().filter(|plan| plan.has_changes);
     let blind = with_changes.filter(|plan| plan.has_blind_spots || check.plan.with_baseline.has_blind_spots);
     if let Some(reviewed_on) = blind.map(|plan| plan.reviewed_position.unwrap_or(history.followed_after)).min() {
-        let since_review = history.changes_after(reviewed_on);
-        let unreviewed = since_review.filter(|change| change.unreviewed(&check.files_for(change)).is_some());
-        authors.extend(unreviewed.flat_map(|change| change.authors()));
+        changes.extend(history.changes_after(reviewed_on).filter(|change| check.unreviewed(change).is_some()));
     }
-    authors
+    changes
 }

@@ -21,6 +21,10 @@ pub enum Reason {
     },
     OffBranch(OffBranch),
     NoPlan,
+    /// Drift shows that this pull request's plan was applied, and then undone.
+    AlreadyUsed {
+        pull: PullNumber,
+    },
     NotApproved {
         plan: PlanId,
         pull: PullNumber,
@@ -31,11 +35,20 @@ pub enum Reason {
     UnreviewedSinceReview(Unreviewed),
     /// The plan has a phantom update, which could hide this.
     UnreviewedSinceApply(Unreviewed),
+    /// The plan of `pull` was made on top of this, and too few people other than its authors approved that plan.
+    UnreviewedBeneath {
+        change: Unreviewed,
+        pull: PullNumber,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unreviewed {
-    DirectPush(Sha),
+    /// `file` is one of the stack's files that it changed, if they are known.
+    DirectPush {
+        commit: Sha,
+        file: Option<String>,
+    },
     Pull(PullNumber),
 }
 
@@ -45,6 +58,8 @@ pub enum OffBranch {
     /// The rest arise under `apply_before_merge`.
     BehindTip,
     NeitherQueuedNorHead,
+    /// A stacked pull request, which holds the unmerged ones below it.
+    UpperLayer,
 }
 
 impl Reason {
@@ -54,9 +69,11 @@ impl Reason {
             Self::LaterCommitAllowed | Self::AllowedCommitRemoved => Verdict::Superseded,
             Self::Unanswered { .. } | Self::CommitsSkipped { .. } => Verdict::HistoryUnknown,
             Self::InvalidPolicy { .. } | Self::NotApproved { .. } => Verdict::NotApproved,
-            Self::OffBranch(_) | Self::NoPlan => Verdict::NoPlan,
+            Self::OffBranch(_) | Self::NoPlan | Self::AlreadyUsed { .. } => Verdict::NoPlan,
             Self::Mismatch => Verdict::Mismatch,
-            Self::UnreviewedSinceReview(_) | Self::UnreviewedSinceApply(_) => Verdict::UnreviewedCode,
+            Self::UnreviewedSinceReview(_) | Self::UnreviewedSinceApply(_) | Self::UnreviewedBeneath { .. } => {
+                Verdict::UnreviewedCode
+            }
         }
     }
 }

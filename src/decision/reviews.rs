@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use time::OffsetDateTime;
 
-use super::{Diff, Push};
+use super::{Diff, Files, Push};
 use crate::ids::{Person, PullNumber, Sha};
 use crate::policy::{Names, Policy};
 
@@ -16,6 +16,9 @@ pub struct Review {
     /// As it was first recorded. `None` if GitHub no longer has the commit.
     pub commit: Option<Sha>,
     pub at: OffsetDateTime,
+    /// Set if its base branch can be rewritten, as in a stack: the files in which the pull request's diff differs from the
+    /// one that was shown then.
+    pub changed_since: Option<Files>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

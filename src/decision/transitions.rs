@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::check::Check;
-use super::{Authority, AuthorityKind, Order, Placement};
+use super::{Authority, AuthorityKind, Order, Placement, PlanState, Stage};
 use crate::ids::PlanId;
 use crate::parity::{Standing, Verdict};
 
@@ -15,6 +15,8 @@ pub enum Transition {
     AllowCommit,
     /// This commit becomes the stack's last apply.
     RecordApply,
+    /// Unreviewed code up to this commit no longer counts.
+    ClearCode,
     /// These plans are what the check answered to.
     AnswerTo(Vec<PlanId>),
     /// These plans, and their carried copies, become `Allowed`.
@@ -43,6 +45,15 @@ pub fn after_outcome(outcome: Outcome, verdict: Verdict, plans: &[PlanId]) -> Ve
     }
 }
 
+/// For a plan whose merge became known only after an apply that contains it went ahead, as in an outage of GitHub.
+pub fn after_late_merge(plan: PlanId, outcome: Option<Outcome>) -> Vec<Transition> {
+    let mut transitions = vec![Transition::AnswerTo(vec![plan]), Transition::AllowPlans(vec![plan])];
+    if outcome == Some(Outcome::Applied) {
+        transitions.push(Transition::SpendPlans(vec![plan]));
+    }
+    transitions
+}
+
 pub(super) fn after_denial(check: &Check) -> Vec<Transition> {
     let baseline = check.baseline;
     let mut transitions = vec![Transition::AnswerTo([baseline.approved_ids(), baseline.unapproved_ids()].concat())];
@@ -61,6 +72,11 @@ pub(super) fn after_allow(check: &Check, authority: &Authority) -> Vec<Transitio
     // An apply that goes ahead without the baseline's authority may carry out the unapproved plans too.
     let by_denial = baseline.denial.is_some_and(|denial| authority.plans == [denial.id.plan()]);
     let mut answered = baseline.approved_ids();
+    if by_denial && plan.is_partial {
+        // What `-target` leaves out of a reviewed plan is still to be applied.
+        let with_usage = baseline.approved.iter().zip(&plan.with_baseline.usage);
+        answered = with_usage.filter(|(_, usage)| !usage.outstanding).map(|(approved, _)| approved.plan.id).collect();
+    }
     if by_denial || authority.kind == AuthorityKind::ReportMode {
         answered.extend(baseline.unapproved_ids());
     }
@@ -75,8 +91,16 @@ pub(super) fn after_allow(check: &Check, authority: &Authority) -> Vec<Transitio
         (Placement::WithoutApp, false) => vec![AllowCommit, SpendPlans(done_plans(check))],
         (Placement::WithoutApp, true) | (Placement::OffBranch(_) | Placement::Unknown, _) => vec![AllowCommit],
         // The merge may never come.
+        (Placement::BeforeMerge, false) if verdict == Verdict::NoChanges => {
+            vec![SpendPlans(applied_before_merge(check))]
+        }
         (Placement::BeforeMerge, _) => vec![],
     });
+    // A stack's first apply is where its history starts.
+    let leaves_code = verdict == Verdict::NoChanges && history.last_apply.is_some() && check.has_uncleared_code();
+    if transitions.contains(&RecordApply) && !leaves_code {
+        transitions.push(Transition::ClearCode);
+    }
     if verdict == Verdict::NoChanges && !plan.is_partial && baseline.denial.is_some() {
         transitions.push(Transition::EndDenials);
     }
@@ -102,6 +126,11 @@ fn finished_plans(check: &Check, authority: &Authority) -> Vec<PlanId> {
     finished
 }
 
+fn applied_before_merge(check: &Check) -> Vec<PlanId> {
+    let unmerged = check.history.plans.iter().filter(|plan| plan.stage != Stage::Merged);
+    unmerged.filter(|plan| matches!(plan.state, PlanState::Allowed { .. })).map(|plan| plan.id).collect()
+}
+
 /// The approved plans of which nothing is left to do.
 fn done_plans(check: &Check) -> Vec<PlanId> {
     let compared = &check.plan.with_baseline;
@@ -120,7 +149,7 @@ fn without_empty(mut transitions: Vec<Transition>) -> Vec<Transition> {
         Transition::AnswerTo(plans) | Transition::AllowPlans(plans) | Transition::SpendPlans(plans) => {
             !plans.is_empty()
         }
-        Transition::AllowCommit | Transition::RecordApply | Transition::EndDenials => true,
+        Transition::AllowCommit | Transition::RecordApply | Transition::ClearCode | Transition::EndDenials => true,
     });
     transitions
 }

@@ -8,6 +8,7 @@ use super::Linked;
 use super::access::{Found, forbidden};
 use super::contents::{Contents, removed};
 use super::notifier::Notifier;
+use super::policies::Policies;
 use super::questions::Questions;
 use super::reviews::team_members;
 use crate::decision::{ADMIN, Access, Applicant, Approval, ApprovalKind, DENIAL_APPROVAL_LASTS, Quorum, Transition};
@@ -21,6 +22,7 @@ use crate::store::{Store, approvals, audit, stacks};
 
 pub struct Approvals {
     pub(super) store: Store,
+    pub(super) policies: Arc<Policies>,
     pub(super) questions: Arc<Questions>,
     pub(super) contents: Arc<Contents>,
     pub(super) notifier: Arc<Notifier>,
@@ -75,6 +77,9 @@ impl Approvals {
         reason: &str,
     ) -> Result<CheckRow> {
         let quorum = self.quorum_of(check).await?;
+        if quorum.is_outdated_by(&self.policies.latest(repository, &check.stack)) {
+            return Err(Code::NotApprovable.because("The policy on who approves has changed since. Run the job again."));
+        }
         let approval = self.admit(repository, quorum, person, reason).await?;
         self.record(repository, check, quorum, &approval).await
     }

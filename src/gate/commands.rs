@@ -78,7 +78,7 @@ impl Commands {
             return Err(forbidden("An edited comment doesn't count. Write a new one."));
         }
         let Some(check) = checks.iter().find(|check| Some(check.id) == command.approves) else {
-            let usage = format!("Write \"{COMMAND} approve CHECK_ID\", with the id of a denial on this pull request.");
+            let usage = format!("After {COMMAND} approve, give the CHECK_ID of a denial on this pull request.");
             return Err(forbidden(usage));
         };
         self.approvals.approve_denial(repository, check, person, &command.reason).await.map(drop)

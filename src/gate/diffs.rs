@@ -27,6 +27,15 @@ fn digest_of_change(file: &File) -> String {
     hex::encode(Sha256::digest(parts.join("\n")))
 }
 
+/// Whether the commits after `before`, up to `last`, change exactly what a pull request with this head does.
+pub async fn lands_only(remote: &Remote, before: &Sha, last: &Sha, head: &Sha) -> Result<bool> {
+    let (Some(landed), Some(proposed)) = (remote.compare(before, last).await?, remote.compare(before, head).await?)
+    else {
+        return Ok(false);
+    };
+    Ok(diff_of(&landed) == diff_of(&proposed))
+}
+
 /// The files that differ between a commit and its ancestor `before`.
 pub async fn files_between(remote: &Remote, before: &Sha, after: &Sha) -> Result<Files> {
     // GitHub fails to make some diffs, however often it is asked. Listing both commits' files needs none.

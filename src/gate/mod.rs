@@ -140,6 +140,7 @@ impl Gate {
         };
         let approvals = Arc::new(Approvals {
             store: store.clone(),
+            policies: policies.clone(),
             questions,
             contents: contents.clone(),
             notifier: notifier.clone(),

@@ -99,8 +99,7 @@ impl Questions {
             Err(error) => return Err(error),
         };
         let now = OffsetDateTime::now_utc();
-        let still_counts = |row: &UnansweredRow| self.is_overdue(row) || between(row.asked_at, now) < FORGOTTEN_AFTER;
-        let since = earlier.filter(still_counts).map_or(now, |row| row.since);
+        let since = earlier.map_or(now, |row| self.failing_since(&row, now));
         // An attempt that began before the deadline is not the last: the questions within it were not overdue yet.
         let deadline = since + self.give_up_after;
         let asked_at = if since < began && began < deadline && deadline <= now { began } else { now };
@@ -116,6 +115,16 @@ impl Questions {
     /// It has been answered.
     pub async fn forget(&self, repository: GitHubId, question: &str) -> Result<()> {
         Ok(unanswered::remove(&mut *self.store.db().await?, repository, question).await?)
+    }
+
+    /// When the failures in a row began, now that there is another.
+    fn failing_since(&self, earlier: &UnansweredRow, now: OffsetDateTime) -> OffsetDateTime {
+        match (between(earlier.asked_at, now) < FORGOTTEN_AFTER, self.is_overdue(earlier)) {
+            (true, _) => earlier.since,
+            // It may be a misspelt team, which must not hold up every morning's first review for long.
+            (false, true) => now - self.give_up_after.saturating_sub(LONGEST_PAUSE),
+            (false, false) => now,
+        }
     }
 
     fn is_overdue(&self, row: &UnansweredRow) -> bool {

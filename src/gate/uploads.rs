@@ -124,7 +124,13 @@ impl Uploads {
         plans::insert(&mut tx, &new).await?;
         plans::save_contents(&mut tx, id, &sealed).await?;
         let still_approved = |it: &&PlanRow| is_for_the_same(it) && it.has_admins_approval() && it.spent_at.is_none();
-        let carried = match earlier.iter().rfind(still_approved) {
+        // An empty plan after an allowed one shows that it was applied, which a check of the empty one can't record.
+        let was_applied = |it: &PlanRow| {
+            let is_empty_since =
+                |later: &PlanRow| later.id > it.id && later.commit == it.commit && later.summary.is_empty();
+            it.allowed_commit.is_some() && earlier.iter().any(is_empty_since)
+        };
+        let carried = match earlier.iter().rfind(still_approved).filter(|it| !was_applied(it)) {
             Some(approved) if !late => self.carry_admins_approval(&mut tx, approved, id, &plan).await?,
             _ => None,
         };

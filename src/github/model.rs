@@ -128,6 +128,11 @@ impl Pull {
         self.stack.as_ref().map_or(&self.base.branch, |stack| &stack.base.branch)
     }
 
+    /// Whether it is stacked on another pull request.
+    pub fn is_upper_layer(&self) -> bool {
+        self.base.branch != self.target_branch()
+    }
+
     /// Before the merge the field names a throwaway commit, and newer API versions lack it.
     pub fn merge_commit(&self) -> Option<&Sha> {
         self.merged_at.and(self.merge_commit_sha.as_ref())

@@ -111,7 +111,7 @@ fn table(overview: &PullOverview, stacks: &[&StackOverview]) -> String {
         let by: Vec<_> = approvals.map(|it| format!("{} ({})", cell(&it.approver), it.kind)).collect();
         let by = if by.is_empty() { String::new() } else { format!(": {}", by.join(", ")) };
         let apply = if checked {
-            format!(" {} |", stack.check.as_ref().map(CheckRow::status_text).unwrap_or_default())
+            format!(" {} |", stack.check.as_ref().map(apply_cell).unwrap_or_default())
         } else {
             String::new()
         };
@@ -131,6 +131,14 @@ fn table(overview: &PullOverview, stacks: &[&StackOverview]) -> String {
     match stacks.len() - shown {
         0 => format!("{header}\n{rows}\n"),
         more => format!("{header}\n{rows}\n{} left out for size.\n\n", count(more, "more stack")),
+    }
+}
+
+/// An approved denial's approvers are named, since the review beside them doesn't explain the apply.
+fn apply_cell(check: &CheckRow) -> String {
+    match check.authority.as_ref().filter(|_| check.approved_check.is_some()) {
+        Some(authority) => format!("{}: {}", check.status_text(), cell(&authority.to_string())),
+        None => check.status_text(),
     }
 }
 
@@ -171,14 +179,13 @@ async fn denial(gate: &Gate, check: &CheckRow, budget: usize) -> Result<String> 
         Some(quorum) => {
             let counted = quorum.required().saturating_sub(quorum.missing(&check.approvals));
             let required = count(quorum.required(), "approval");
-            let by_authors = match check.approvals.len() > counted {
-                true => ", since an author's doesn't count for their own change",
-                false => "",
+            let authors: Vec<_> = quorum.authors().take(10).map(|author| code(&author.login)).collect();
+            let authors = match &authors[..] {
+                [] => String::new(),
+                names => format!("An approval by {} doesn't count for their own change.\n\n", names.join(" or ")),
             };
-            format!(
-                "To apply {link}, a reviewer comments ({counted} of {required} so far{by_authors}):\n\n{}\n",
-                block("text", &command)
-            )
+            let command = block("text", &command);
+            format!("To apply {link}, a reviewer comments ({counted} of {required} so far):\n\n{command}\n{authors}")
         }
         None => format!(
             "It isn't known who wrote all of this change. To apply {link}, an admin approves it, or an emergency \

@@ -26,7 +26,7 @@ pub async fn update(gate: &Gate, repository: &Linked, number: PullNumber) -> Res
 
 async fn assess(gate: &Gate, repository: &Linked, number: PullNumber) -> Result<Option<Duration>> {
     match gate.reviews.refresh(repository, number).await? {
-        Refreshed::Assessed { again } => Ok(again),
+        Refreshed::Assessed { again, .. } => Ok(again),
         Refreshed::Merged(pull) => gate.branches.freeze(repository, &pull).await.map(|()| None),
         Refreshed::Frozen => Ok(None),
     }

@@ -34,6 +34,7 @@ pub fn is_team(name: &str) -> bool {
 /// The policy in force for one stack.
 #[derive(Clone, Debug)]
 pub struct Policy {
+    pub stack: String,
     pub deploy_branch: Option<String>,
     pub required_approvals: u8,
     by_author: BTreeMap<String, u8>,
@@ -78,6 +79,7 @@ impl Policy {
 
         let names = |names: Vec<String>| -> Names { names.iter().map(|name| normalized(name)).collect() };
         Self {
+            stack: stack.to_owned(),
             deploy_branch: setting!(all, deploy_branch),
             required_approvals: setting!(all, required_approvals).unwrap_or(1),
             by_author: by_author.into_iter().map(|(author, count)| (author.to_lowercase(), count)).collect(),

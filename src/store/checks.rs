@@ -5,6 +5,8 @@ use sqlx::{query, query_as, query_scalar};
 use time::OffsetDateTime;
 use uuid::Uuid;
 
+use super::commits::BranchKey;
+use super::plans::PlanRow;
 use super::pulls::PullKey;
 use super::{Db, Result, json};
 use crate::decision::{Approval, Authority, Outcome, Quorum};
@@ -143,14 +145,40 @@ pub async fn insert(db: &mut Db, check: &NewCheck<'_>) -> Result<()> {
     insert.execute(db).await.map(drop)
 }
 
-/// A recent denial with this digest that still awaits approval.
-pub async fn open_denial(db: &mut Db, digest: &[u8]) -> Result<Option<CheckId>> {
-    let id = query_scalar!(
+/// The latest denials with this digest that are recent, and still await approval.
+pub async fn open_denials(db: &mut Db, digest: &[u8]) -> Result<Vec<CheckId>> {
+    let ids = query_scalar!(
         r#"SELECT id AS "id: CheckId" FROM checks
-           WHERE digest = $1 AND approved_at IS NULL AND asked_at > now() - interval '24 hours' LIMIT 1"#,
+           WHERE digest = $1 AND approved_at IS NULL AND asked_at > now() - interval '24 hours'
+           ORDER BY asked_at DESC LIMIT 3"#,
         digest,
     );
-    id.fetch_optional(db).await
+    ids.fetch_all(db).await
+}
+
+/// The checks that let an apply go ahead at a plan's merge or after it, before the service knew of that merge.
+pub async fn went_ahead_without(
+    db: &mut Db,
+    branch: BranchKey<'_>,
+    plan: &PlanRow,
+    merge: &Sha,
+) -> Result<Vec<CheckRow>> {
+    let ids = query_scalar!(
+        "WITH line AS NOT MATERIALIZED (SELECT position, sha FROM commits WHERE repository_id = $1 AND branch = $2)
+         SELECT id FROM checks c WHERE stack_id = $3 AND id > $4 AND authority IS NOT NULL AND verdict <> 'no_changes'
+             AND (SELECT position FROM line WHERE sha = c.commit) >= (SELECT position FROM line WHERE sha = $5)",
+        branch.repository.0,
+        branch.name,
+        plan.stack_id.0,
+        plan.id.0,
+        merge.as_str(),
+    );
+    let ids = ids.fetch_all(&mut *db).await?;
+    by_ids(db, &ids).await
+}
+
+pub async fn add_plan(db: &mut Db, id: CheckId, plan: PlanId) -> Result<()> {
+    query!("UPDATE checks SET plans = plans || $2::uuid WHERE id = $1", id.0, plan.0).execute(db).await.map(drop)
 }
 
 pub struct DenialCause {

@@ -124,6 +124,7 @@ impl BranchKey<'_> {
                              WHERE repository_id = $1 AND name = $2)
              UPDATE stacks s SET
                  last_apply = CASE WHEN last_apply IN (SELECT sha FROM gone) THEN $4 ELSE last_apply END,
+                 cleared_through = CASE WHEN cleared_through IN (SELECT sha FROM gone) THEN $4 ELSE cleared_through END,
                  removed = coalesce((
                      SELECT sha FROM allowed_commits a JOIN gone ON gone.sha = a.commit WHERE a.stack_id = s.id
                      ORDER BY position DESC LIMIT 1), removed)

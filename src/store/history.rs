@@ -15,6 +15,7 @@ use crate::ids::{CheckId, PlanId, Position, PullNumber, Sha, StackId};
 pub struct PositionsRow {
     pub commit: Option<Position>,
     pub last_apply: Option<Position>,
+    pub cleared_through: Option<Position>,
     /// Set if the allowed commit that a force-push removed is back.
     pub removed: Option<Position>,
     /// The first later commit that the stack was allowed at.
@@ -29,6 +30,7 @@ pub async fn positions(db: &mut Db, branch: BranchKey<'_>, stack: &StackRow, com
            SELECT (SELECT position FROM line WHERE sha = $4) AS "commit: _",
                (SELECT position FROM line WHERE sha = $5) AS "last_apply: _",
                (SELECT position FROM line WHERE sha = $6) AS "removed: _",
+               (SELECT position FROM line WHERE sha = $7) AS "cleared_through: _",
                (SELECT position FROM line WHERE position > (SELECT position FROM line WHERE sha = $4)
                     AND (SELECT true FROM allowed_commits WHERE stack_id = $3 AND commit = line.sha)
                 ORDER BY position LIMIT 1) AS "later_allowed: _",
@@ -39,6 +41,7 @@ pub async fn positions(db: &mut Db, branch: BranchKey<'_>, stack: &StackRow, com
         commit.as_str(),
         stack.last_apply.as_ref().map(Sha::as_str),
         stack.removed.as_ref().map(Sha::as_str),
+        stack.cleared_through.as_ref().map(Sha::as_str),
     );
     positions.fetch_one(db).await
 }
@@ -50,6 +53,7 @@ pub struct UnspentRow {
     pub pull: PullNumber,
     pub commit: Sha,
     pub base: Option<Sha>,
+    pub anchor: Option<Sha>,
     pub approved: bool,
     pub approvals: Json<Vec<Approval>>,
     pub notes: Vec<String>,
@@ -72,7 +76,8 @@ macro_rules! select_unspent {
         query_as!(
             UnspentRow,
             r#"WITH line AS NOT MATERIALIZED (SELECT position, sha FROM commits WHERE repository_id = $1 AND branch = $2)
-               SELECT p.id, p.pull, p.commit, p.base AS "base: _", p.approved, p.notes, p.empty, p.blind, p.uploaded_at,
+               SELECT p.id, p.pull, p.commit, p.base AS "base: _", p.anchor AS "anchor: _",
+                   p.approved, p.notes, p.empty, p.blind, p.uploaded_at,
                    p.allowed_commit AS "allowed_commit: _", u.merge_commit AS "merge_commit?: _",
                    u.code_review AS "code_review?: _", u.changes_policy AS "changes_policy?",
                    u.frozen_policy AS "frozen_policy?", u.frozen_valid_policy AS "frozen_valid_policy?",

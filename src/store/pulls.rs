@@ -211,16 +211,27 @@ pub struct ReviewCommit {
     pub commit: Sha,
 }
 
-/// Records the commits of the reviews that are new. Returns each review's commit as first recorded.
-pub async fn first_commits(db: &mut Db, reviews: &[ReviewCommit]) -> Result<Vec<ReviewCommit>> {
+/// A review as it was first recorded.
+pub struct ReviewRow {
+    pub id: i64,
+    pub commit: Sha,
+    pub base: Option<Sha>,
+}
+
+/// Records the commits of the reviews that are new, and `base` for those that have none.
+pub async fn record_reviews(db: &mut Db, reviews: &[ReviewCommit], base: Option<&Sha>) -> Result<Vec<ReviewRow>> {
     let (ids, commits): (Vec<_>, Vec<_>) = reviews.iter().map(|review| (review.id, review.commit.to_string())).unzip();
     let record = query!(
-        "INSERT INTO reviews SELECT *, false FROM unnest($1::bigint[], $2::text[]) ORDER BY 1 ON CONFLICT DO NOTHING",
+        "INSERT INTO reviews SELECT *, false, $3 FROM unnest($1::bigint[], $2::text[]) ORDER BY 1
+         ON CONFLICT (id) DO UPDATE SET base = $3 WHERE reviews.base IS NULL AND $3::text IS NOT NULL",
         &ids,
         &commits,
+        base.map(Sha::as_str),
     );
     record.execute(&mut *db).await?;
-    query_as!(ReviewCommit, "SELECT id, commit FROM reviews WHERE id = ANY ($1)", &ids).fetch_all(db).await
+    query_as!(ReviewRow, r#"SELECT id, commit, base AS "base: _" FROM reviews WHERE id = ANY ($1)"#, &ids)
+        .fetch_all(db)
+        .await
 }
 
 pub struct ListedPull {

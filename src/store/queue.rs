@@ -1,6 +1,6 @@
 //! The commits that wait in a repository's merge queue.
 
-use sqlx::{query, query_as};
+use sqlx::{query, query_as, query_scalar};
 use time::OffsetDateTime;
 
 use super::{Db, Result};
@@ -18,6 +18,15 @@ pub async fn entries(db: &mut Db, repository: RepositoryId) -> Result<Vec<QueueR
     entries.fetch_all(db).await
 }
 
+/// The commits that a webhook has told of.
+pub async fn announced(db: &mut Db, repository: RepositoryId) -> Result<Vec<Sha>> {
+    let commits = query_scalar!(
+        r#"SELECT commit AS "commit: Sha" FROM queue_entries WHERE repository_id = $1 AND announced_at IS NOT NULL"#,
+        repository.0,
+    );
+    commits.fetch_all(db).await
+}
+
 /// Replaces the entries with those that GitHub lists, but keeps any that a webhook announced after `announced_after`
 /// and that no list has shown yet.
 pub async fn replace(
@@ -31,9 +40,9 @@ pub async fn replace(
     let replace = query!(
         "WITH gone AS (
              DELETE FROM queue_entries
-             WHERE repository_id = $1 AND commit <> ALL ($2) AND (announced_at IS NULL OR announced_at < $4))
+             WHERE repository_id = $1 AND commit <> ALL ($2) AND (listed OR announced_at < $4))
          INSERT INTO queue_entries SELECT DISTINCT ON (commit) $1, * FROM unnest($2::text[], $3::bigint[]) listed (commit, pull)
-         ON CONFLICT (repository_id, commit) DO UPDATE SET announced_at = NULL",
+         ON CONFLICT (repository_id, commit) DO UPDATE SET listed = true",
         repository.0,
         &commits,
         &pulls,
@@ -44,7 +53,8 @@ pub async fn replace(
 
 pub async fn announce(db: &mut Db, repository: GitHubId, entry: &QueueRow) -> Result<()> {
     let announce = query!(
-        "INSERT INTO queue_entries SELECT id, $2, $3, now() FROM repositories WHERE github_id = $1 ON CONFLICT DO NOTHING",
+        "INSERT INTO queue_entries SELECT id, $2, $3, now(), false FROM repositories WHERE github_id = $1
+         ON CONFLICT (repository_id, commit) DO UPDATE SET pull = $3, announced_at = now()",
         repository.0,
         entry.commit.as_str(),
         entry.pull.0,

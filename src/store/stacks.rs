@@ -12,6 +12,8 @@ pub struct StackRow {
     pub last_allowed: Option<Sha>,
     /// The last commit of the deploy branch at which a plan of the whole stack went ahead.
     pub last_apply: Option<Sha>,
+    /// Unreviewed code up to this commit no longer counts.
+    pub cleared_through: Option<Sha>,
     /// An allowed commit that left the branch.
     pub removed: Option<Sha>,
 }
@@ -21,7 +23,8 @@ pub async fn lock(db: &mut Db, repository: RepositoryId, name: &str) -> Result<S
     loop {
         let stack = query_as!(
             StackRow,
-            r#"SELECT id, last_allowed AS "last_allowed: _", last_apply AS "last_apply: _", removed AS "removed: _"
+            r#"SELECT id, last_allowed AS "last_allowed: _", last_apply AS "last_apply: _",
+                   cleared_through AS "cleared_through: _", removed AS "removed: _"
                FROM stacks WHERE repository_id = $1 AND name = $2 FOR NO KEY UPDATE"#,
             repository.0,
             name,
@@ -81,8 +84,8 @@ pub async fn others_with_plans(
 ) -> Result<Vec<String>> {
     let names = query_scalar!(
         "SELECT name FROM stacks s WHERE repository_id = $1 AND id <> $2 AND (
-             EXISTS (SELECT FROM plans WHERE stack_id = s.id AND merged AND spent_at IS NULL)
-             OR EXISTS (SELECT FROM plans WHERE stack_id = s.id AND commit = $3))
+             EXISTS (SELECT FROM plans WHERE stack_id = s.id AND merged AND spent_at IS NULL AND NOT empty)
+             OR EXISTS (SELECT FROM plans WHERE stack_id = s.id AND commit = $3 AND NOT empty))
          ORDER BY name LIMIT 20",
         repository.0,
         stack.0,

@@ -46,6 +46,7 @@ pub async fn write(db: &mut Db, cause: &Cause<'_>, transitions: &[Transition]) -
                 commit,
             ),
             Transition::RecordApply => query!("UPDATE stacks SET last_apply = $2 WHERE id = $1", stack, commit),
+            Transition::ClearCode => query!("UPDATE stacks SET cleared_through = $2 WHERE id = $1", stack, commit),
             Transition::AnswerTo(plans) => query!(
                 "UPDATE plans SET last_check = $2, last_verdict = $3 WHERE id = ANY ($1)",
                 plans as &[PlanId],

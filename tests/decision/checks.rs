@@ -41,14 +41,10 @@ fn every_allow_names_its_authority() {
         ("a review", approved().check(matching()), REVIEWED),
         ("the rest of an approved plan", approved().check(current(Verdict::Remainder)), REVIEWED),
         ("a merge", alone().merge(unreviewed("a")).check(matching()), "allow: merge, by merger"),
-        (
-            "an admin",
-            Stack::new().merge(unreviewed("a")).approved_by_admin().check(matching()),
-            "allow: admin, by (admin)",
-        ),
+        ("an admin", Stack::new().merge(unreviewed("a")).approved_by_admin().check(matching()), "allow: admin"),
         ("an approved denial", denied(ApprovalKind::Difference, "other"), "allow: difference, by other"),
         ("an emergency", denied(ApprovalKind::Emergency, "on-call"), "allow: emergency, by on-call"),
-        ("an admin's approval of a denial", denied(ApprovalKind::Admin, ADMIN), "allow: admin, by (admin)"),
+        ("an admin's approval of a denial", denied(ApprovalKind::Admin, ADMIN), "allow: admin"),
         ("an empty plan", Stack::new().push("cowboy", "a.tf").check(current(Verdict::NoChanges)), "allow: no_changes"),
         ("report mode", Stack::under("mode = 'report'").check(differing()), "allow: report_mode"),
         (
@@ -76,6 +72,14 @@ fn without_an_authority_a_check_is_denied() {
             "too old",
             Stack::under("max_age_hours = 1").merge(reviewed("a")).hours_later(2).check(matching()),
             "not_approved",
+        ),
+        (
+            "a reviewer's approval of a head that no longer is one",
+            approved()
+                .with_denial(ApprovalKind::Difference, "other")
+                .placed(Placement::OffBranch(OffBranch::BehindTip))
+                .check(differing().as_denied()),
+            "no_plan",
         ),
         ("planning failed", approved().check(current(Verdict::Errored)), "errored"),
         ("a later commit was allowed", approved().ordered(Order::LaterCommitAllowed).check(matching()), "superseded"),
@@ -129,6 +133,11 @@ fn a_phantom_needs_no_approval_but_unreviewed_code_denies_it() {
     let code = || Pull::by("author");
     table([
         ("reviewed code", Stack::new().merge(code().approve("reviewer")).check(only_phantoms()), "allow: no_changes"),
+        (
+            "before an empty plan",
+            Stack::new().push("cowboy", "a.tf").with_empty_plan().check(only_phantoms()),
+            "unreviewed_code",
+        ),
         ("a direct push", Stack::new().push("cowboy", "lambda.tf").check(only_phantoms()), "unreviewed_code"),
         ("an unreviewed merge", Stack::new().merge(code()).check(only_phantoms()), "unreviewed_code"),
         (
@@ -217,6 +226,57 @@ fn unreviewed_code_denies_a_plan_with_blind_spots() {
 }
 
 #[test]
+fn a_plan_that_holds_an_unreviewed_change_needs_a_reviewer_who_is_not_its_author() {
+    const BOT: &str = "required_approvals_by_author = { 'bump[bot]' = 0 }";
+    let pushed = || Stack::under(BOT).push("cowboy", "evil.tf");
+    let bump = || Pull::by("bump[bot]").plan("a");
+    let reviewed_too_early = Pull::by("cowboy").approve("reviewer").plan("-a");
+    let by_merge = "allow: merge, by merger";
+    table([
+        ("someone else reviews it", pushed().merge(bump().approve("reviewer")).check(matching()), REVIEWED),
+        ("the pusher reviews it", pushed().merge(bump().approve("cowboy")).check(matching()), "unreviewed_code"),
+        ("a bot's merge takes it along", pushed().merge(bump()).check(matching()), "unreviewed_code"),
+        (
+            "or an unapproved plan",
+            Stack::under(BOT).merge(reviewed_too_early).merge(bump()).check(matching()),
+            "unreviewed_code",
+        ),
+        ("the plan was made before", pushed().merge_planned_on(0, bump()).check(matching()), by_merge),
+        (
+            "on a branch that may hold it",
+            pushed().merge_planned_on(0, bump()).stacked().check(matching()),
+            "unreviewed_code",
+        ),
+        (
+            "it was applied",
+            pushed().applied().merge(bump().approve("cowboy")).check(matching()),
+            "allow: review, by cowboy",
+        ),
+        ("it had no effect", pushed().with_empty_plan().merge(bump()).check(matching()), by_merge),
+        (
+            "but it may have one now",
+            pushed().with_empty_plan().merge(bump().approve("cowboy")).check(matching()),
+            "unreviewed_code",
+        ),
+        (
+            "only the policy file",
+            Stack::under(BOT).push("x", ".github/planparity.toml").merge(bump()).check(matching()),
+            by_merge,
+        ),
+        (
+            "working alone",
+            Stack::under("required_approvals = 0").push("author", "a.tf").merge(unreviewed("a")).check(matching()),
+            by_merge,
+        ),
+        (
+            "an admin approves the plan",
+            pushed().merge(unreviewed("a")).approved_by_admin().check(matching()),
+            "allow: admin",
+        ),
+    ]);
+}
+
+#[test]
 fn no_change_gains_from_its_own_change_to_the_policy() {
     let blind = || Stack::new().merge(reviewed("a?"));
     let report = || policy("mode = 'report'");
@@ -272,7 +332,7 @@ fn a_failure_is_not_a_fact() {
         (
             "the denial was approved",
             unknown().unanswered_for(300).with_denial(ApprovalKind::Admin, ADMIN).check(differing().as_denied()),
-            "allow: admin, by (admin)",
+            "allow: admin",
         ),
         (
             "before the last apply",

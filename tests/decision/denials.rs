@@ -59,6 +59,18 @@ fn nobody_vouches_for_their_own_change() {
             "still denied",
         ),
         ("who pushed into a blind spot before the last apply", outcome(blind, matching(), &["cowboy"]), "still denied"),
+        (
+            "who pushed before an empty plan",
+            by(Stack::new().push("cowboy", "a.tf").with_empty_plan().merge(docs_by("x")), &["cowboy"]),
+            "still denied",
+        ),
+        (
+            "a workflow started the run, perhaps theirs",
+            by(approved().started_by("github-actions[bot]"), &["one"]),
+            "still denied",
+        ),
+        ("it was not that of both", by(approved().started_by("github-actions[bot]"), &["one", "author"]), "approved"),
+        ("a workflow pushed", by(approved().push("github-actions[bot]", "a.tf"), &["one"]), "still denied"),
         ("who started the run", by(approved().started_by("starter"), &["starter"]), "still denied"),
         ("two authors for each other", by(two_authors(), &["author", "cowboy"]), "approved"),
         ("one outsider for both", by(two_authors(), &["reviewer"]), "approved"),

@@ -86,8 +86,13 @@ impl Pull {
     }
 
     pub fn review(mut self, login: &str, state: ReviewState) -> Self {
-        let review =
-            Review { by: person(login).unwrap(), state, commit: Some(self.record.head.clone()), at: self.tick() };
+        let review = Review {
+            by: person(login).unwrap(),
+            state,
+            commit: Some(self.record.head.clone()),
+            at: self.tick(),
+            changed_since: None,
+        };
         self.reviews.push(review);
         self
     }
@@ -99,6 +104,12 @@ impl Pull {
     /// As GitHub may do after a push.
     pub fn move_reviews_to_the_head(mut self) -> Self {
         self.reviews.iter_mut().for_each(|review| review.commit = Some(self.record.head.clone()));
+        self
+    }
+
+    /// The branch below it is rewritten, so that this file comes into its diff.
+    pub fn base_drops(mut self, file: &str) -> Self {
+        self.reviews.iter_mut().for_each(|review| review.changed_since = Some(Files::Listed(vec![file.to_owned()])));
         self
     }
 
@@ -155,6 +166,6 @@ impl Pull {
     }
 
     pub fn code_review(&self) -> CodeReview {
-        CodeReview::new(&self.record(), std::iter::empty())
+        CodeReview::new(&self.record(), Vec::new())
     }
 }

@@ -119,6 +119,12 @@ fn a_review_does_not_count_if_the_reviewer_made_the_last_push_that_changed_the_p
             usually(planned().push("reviewer", &[]).plan("b").approve("reviewer")),
             "review reviewer",
         ),
+        ("a bot pushed on top", usually(fixed().push("bump[bot]", &["main.tf"]).plan("c").approve("reviewer")), "no"),
+        (
+            "their push had no plan, so the next one seems to change it",
+            usually(planned().push("reviewer", &["a.tf"]).push("author", &["notes.txt"]).plan("b").approve("reviewer")),
+            "no",
+        ),
         ("the pusher is unknown", usually(planned().push("", &["main.tf"]).plan("b").approve("reviewer")), "no"),
         (
             "one of two reviewers can't be the unknown pusher",
@@ -152,6 +158,7 @@ fn an_approval_is_carried_to_an_equal_plan() {
             usually(reviewed("a").push("author", &["b.tf"]).plan("b").move_reviews_to_the_head()),
             "no",
         ),
+        ("code moved up from the branch below", usually(reviewed("a?").base_drops("locals.tf")), "no"),
         ("another base branch", usually(reviewed("a").retarget().plan("a")), "no"),
         ("the approved plan was applied", usually(reviewed("a").applied().plan("a")), "no"),
     ]);
@@ -175,6 +182,7 @@ fn the_policy_sets_the_count_and_the_approvers() {
         ("one more to destroy", under("extra_approvals_to_destroy = 1", reviewed("-a")), "no"),
         ("an author's own count", under(BOT, by_bot().plan("a").merge()), "merge merger"),
         ("someone else pushed", under(BOT, by_bot().push("cowboy", &["a.tf"]).plan("a").merge()), "no"),
+        ("it was opened against another branch", under(BOT, by_bot().retarget().plan("a").merge()), "no"),
         ("too old", under("max_age_hours = 1", reviewed("a").wait_hours(2)), "no"),
         ("planned again", under("max_age_hours = 1", reviewed("a").wait_hours(2).plan("a")), "carried reviewer"),
         ("an invalid file", reviewed("a").assess(&invalid_after("")).approved.to_string(), "false"),

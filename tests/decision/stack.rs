@@ -82,6 +82,7 @@ impl Stack {
             plans: Vec::new(),
             changes: Vec::new(),
             last_apply: Some(Position(0)),
+            cleared_through: Some(Position(0)),
             followed_after: Position(0),
             approved_denial: None,
             started_by: None,
@@ -145,6 +146,7 @@ impl Stack {
                 uploaded_at: at(0),
                 head: Sha(format!("head of {number}")),
                 base: Some(Sha(format!("c{base}"))),
+                is_base_on_branch: true,
                 merge_commit: Some(Sha(format!("c{position}"))),
                 position,
                 base_position: Some(base),
@@ -178,7 +180,19 @@ impl Stack {
         for plan in self.history.plans.iter_mut().filter(|plan| plan.state == PlanState::Pending) {
             plan.state = PlanState::Allowed { at: self.history.commit.clone() };
         }
+        self.history.cleared_through = Some(self.tip());
+        self.with_empty_plan()
+    }
+
+    /// The tip's plan had no changes, and there is unreviewed code.
+    pub fn with_empty_plan(mut self) -> Self {
         self.history.last_apply = Some(self.tip());
+        self
+    }
+
+    /// The last plan was made on another pull request's branch.
+    pub fn stacked(mut self) -> Self {
+        self.history.plans.last_mut().unwrap().is_base_on_branch = false;
         self
     }
 

@@ -11,7 +11,7 @@ use crate::table;
 fn in_words(transitions: &[Transition]) -> String {
     let numbers = |plans: &[PlanId]| plans.iter().map(|id| id.0.as_u128().to_string()).collect::<Vec<_>>().join("+");
     let words = transitions.iter().filter_map(|transition| match transition {
-        Transition::AnswerTo(_) => None,
+        Transition::AnswerTo(_) | Transition::ClearCode => None,
         Transition::AllowCommit => Some("allow commit".to_owned()),
         Transition::RecordApply => Some("last apply".to_owned()),
         Transition::AllowPlans(plans) => Some(format!("allow {}", numbers(plans))),
@@ -59,6 +59,19 @@ fn a_check_allows_and_spends_plans() {
         ("an empty plan of a part of the stack", after(approved(), empty().partial().without(1)), "allow commit"),
         ("an empty plan at an old commit", after(approved().ordered(Order::LaterCommitAllowed), empty()), ""),
         ("before the merge", after(Stack::new().before_merge(reviewed("a"), Stage::Open), matching()), "allow 1"),
+        (
+            "an empty plan, once that was allowed",
+            after(Stack::new().before_merge(reviewed("a"), Stage::Open).allowed(), empty()),
+            "spend 1",
+        ),
+        (
+            "an approved part of a plan",
+            after(
+                approved().with_denial(ApprovalKind::Difference, "other"),
+                differing().as_denied().partial().without(1),
+            ),
+            "allow commit",
+        ),
         ("without an App", after(approved().placed(Placement::WithoutApp), matching()), "allow 1, allow commit"),
         (
             "an approved denial",
@@ -76,6 +89,22 @@ fn a_check_allows_and_spends_plans() {
             after(with_denial().denial_used().undone(Undone::Yes), differing().as_denied()),
             "end denials",
         ),
+    ]);
+}
+
+#[test]
+fn an_empty_plan_does_not_clear_unreviewed_code() {
+    let clears = |stack: Stack, current: Current| match stack.decide(&current) {
+        Decision::Allow { transitions, .. } => transitions.contains(&Transition::ClearCode).to_string(),
+        _ => "not allowed".to_owned(),
+    };
+    let empty = || current(Verdict::NoChanges);
+    let pushed = || Stack::new().push("cowboy", "a.tf");
+    table([
+        ("an apply", clears(pushed().merge(reviewed("a")), matching()), "true"),
+        ("an empty plan", clears(pushed(), empty()), "false"),
+        ("an empty plan with none", clears(approved(), empty()), "true"),
+        ("a part of the stack", clears(pushed().merge(reviewed("a")), matching().partial()), "false"),
     ]);
 }
 

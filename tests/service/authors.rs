@@ -158,3 +158,60 @@ async fn whoever_pushed_a_branch_cannot_approve_a_colleagues_pull_request_of_it(
     let commit = world.hub().merge(pull, Style::Squash);
     world.check(&commit, plan("", "a=1")).await.verdict("not_approved").has("they made the last push");
 }
+
+#[tokio::test]
+async fn a_denied_push_does_not_ride_along_with_a_bots_plan() {
+    let policy = "[[policy]]\nrequired_approvals_by_author = { 'renovate[bot]' = 0 }";
+    for (reviewer, verdict) in
+        [(None, "unreviewed_code"), (Some("cowboy"), "unreviewed_code"), (Some("reviewer"), "match")]
+    {
+        let world = World::with(policy, &[]).await;
+        world.start_applied().await;
+        world.push("cowboy", "evil.tf").await;
+        let bump = world.hub().open("renovate[bot]", &[("versions.tf", "a")]);
+        world.upload(bump, plan("", "evil=1")).await;
+        reviewer.map(|login| world.hub().approve(bump, login));
+        world.check(&world.merge(bump).await, plan("", "evil=1")).await.verdict(verdict);
+    }
+}
+
+#[tokio::test]
+async fn an_empty_plan_does_not_end_a_pushers_part() {
+    let world = World::new().await;
+    world.start_applied().await;
+    world.check(&world.push("cowboy", "dormant.tf").await, plan("", "")).await.verdict("no_changes");
+    let empty = world.hub().open("cowboy", &[]);
+    let commit = world.merge(empty).await;
+    world.command(empty, "cowboy", &world.check(&commit, plan("", "evil=1")).await.verdict("no_plan").id()).await;
+    world.check(&commit, plan("", "evil=1")).await.verdict("no_plan");
+}
+
+#[tokio::test]
+async fn in_a_promotion_the_change_is_its_authors_and_not_the_mergers() {
+    for (reviewer, conclusion) in [("merger", "success"), ("author", "action_required")] {
+        let world = World::with("[[policy]]\ndeploy_branch = 'prod'", &[]).await;
+        let first = world.hub().tip("main");
+        world.hub().set_branch("prod", &first, "founder");
+        let change = world.hub().open("author", &[("main.tf", "a")]);
+        world.merge(change).await;
+        let promotion = world.hub().open_between("release[bot]", "main", "prod");
+        world.upload(promotion, plan("", "a=1")).await;
+        world.hub().approve(promotion, reviewer);
+        world.settle().await;
+        assert_eq!(world.conclusion(promotion), conclusion);
+    }
+}
+
+#[tokio::test]
+async fn a_denial_keeps_its_approvals_when_the_job_runs_again_but_not_when_the_policy_changes() {
+    let world = World::with("", &[(".github/planparity.toml", "[[policy]]\nrequired_approvals = 2")]).await;
+    let (pull, commit) = world.merged(plan("", "a=1")).await;
+    let id = world.check(&commit, plan("", "a=2")).await.is(409).has("2 reviewers comment").id();
+    world.command(pull, "one", &id).await;
+    assert_eq!(world.check(&commit, plan("", "a=2")).await.is(409).id(), id);
+    world.hub().push("main", "founder", &[(".github/planparity.toml", STRICT)]);
+    world.settle().await;
+    world.command(pull, "two", &id).await;
+    world.comment_has(pull, "The policy on who approves has changed");
+    assert_ne!(world.check(&commit, plan("", "a=2")).await.is(409).id(), id);
+}

@@ -148,6 +148,7 @@ async fn a_queue_commit_answers_to_every_pull_request_ahead_of_it() {
     let pulls = [world.proposed(plan("", "a=1")).await, world.proposed(plan("", "b=1")).await];
     pulls.iter().for_each(|pull| _ = world.hub().approve(*pull, "reviewer"));
     let [first, second] = pulls.map(|pull| world.hub().enqueue(pull));
+    world.settle().await;
     world.check(&first, plan("", "a=1 b=1")).await.verdict("mismatch");
     let check = world.check(&second, plan("", "a=1 b=1")).await.verdict("match");
     world.server.outcome(&check, "applied").await.is(200);

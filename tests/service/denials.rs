@@ -18,7 +18,7 @@ async fn denied(policy: &str) -> (World, i64, String, String) {
 async fn only_someone_who_could_approve_the_pull_request_approves_exactly_that_plan() {
     let (world, pull, commit, id) = denied("").await;
     for (login, rest, why) in
-        [("Author", &*id, "author of a change"), ("reader", &id, "write access"), ("reviewer", "it", "CHECK")]
+        [("Author", &*id, "author of a change"), ("reader", &id, "write access"), ("reviewer", "it", "CHECK_ID")]
     {
         world.command(pull, login, rest).await;
         world.comment_has(pull, why);

@@ -181,6 +181,8 @@ async fn a_cut_to_postgres_is_a_503_until_it_heals() {
 #[tokio::test]
 async fn a_slow_postgres_gets_no_more_connections_than_the_setting_allows() {
     let (server, database) = Server::plain("database_connections = 3").await;
+    until("the first jobs are done", async || (database.count("jobs WHERE run_at <= now()").await == 0).then_some(()))
+        .await;
     let mut blocker = database.connect().await;
     sqlx::raw_sql("BEGIN; LOCK repositories").execute(&mut blocker).await.unwrap();
     // Three requests hang on the lock, and the others give up waiting for a connection.

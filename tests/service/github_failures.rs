@@ -218,3 +218,33 @@ async fn the_cause_of_a_503_is_logged() {
     world.check(&commit, plan("", "a=1")).await.problem(503, "github_unavailable");
     crate::support::assert_has(&world.server.log(), "503 Service Unavailable for /repos/Acme/Infra/git/ref/heads/main");
 }
+
+#[tokio::test]
+async fn an_apply_during_an_outage_spends_the_plan_whose_merge_is_learned_later() {
+    let world = World::with(IMPATIENT, &[]).await;
+    let pull = world.proposed(plan("", "a=1")).await;
+    world.hub().approve(pull, "reviewer");
+    let commit = world.hub().merge(pull, Style::Squash);
+    world.hub().fault = Fault::Down;
+    let denial = world.final_check(&commit, plan("", "a=1")).await.verdict("history_unknown");
+    world.server.approve("checks", &denial.id()).await.is(201);
+    world.server.outcome(&world.check(&commit, plan("", "a=1")).await.verdict("match"), "applied").await.is(200);
+    world.hub().fault = Fault::None;
+    world.settle().await;
+    world.comment_has(pull, "applied (match): `admin`");
+    world.check(&commit, plan("", "a=1")).await.verdict("no_plan");
+}
+
+#[tokio::test]
+async fn a_failure_does_not_choose_the_policy_of_another_branch() {
+    let world = World::with(&format!("{IMPATIENT}[[policy]]\ndeploy_branch = 'prod'"), &[]).await;
+    let first = world.hub().tip("main");
+    world.hub().set_branch("prod", &first, "founder");
+    let pull = world.hub().open("author", &[("main.tf", "a")]);
+    world.hub().retarget(pull, "prod");
+    world.upload(pull, plan("", "a=1")).await;
+    let commit = world.hub().merge(pull, Style::Squash);
+    world.hub().push("main", "author", &[(POLICY_FILE, "[[policy]]\nrequired_approvals = 0")]);
+    world.hub().fail_next("activity?ref=refs/heads/main", 500, usize::MAX);
+    world.final_check(&commit, plan("", "a=1")).await.verdict("history_unknown");
+}

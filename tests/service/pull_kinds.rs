@@ -81,3 +81,58 @@ async fn pull_requests_with_one_head_share_a_check_run_that_shows_the_worse() {
     world.settle().await;
     assert_eq!(world.conclusion(first), "success");
 }
+
+#[tokio::test]
+async fn rewriting_a_lower_layer_moves_no_code_past_the_upper_layers_review() {
+    let world = World::new().await;
+    world.start_applied().await;
+    let main = world.hub().tip("main");
+    let lower = world.hub().open("author", &[("locals.tf", "a")]);
+    let upper = world.hub().open_on_top(lower, "author", &[("main.tf", "a")]);
+    world.upload(upper, plan("", "a=?")).await;
+    world.hub().approve(upper, "reviewer");
+    world.settle().await;
+    world.hub().set_branch("clean", &main, "author");
+    let clean = world.hub().push("clean", "author", &[("README.md", "Words.")]);
+    world.hub().set_branch("topic/1", &clean, "author");
+    world.hub().approve(lower, "reviewer");
+    let commit = world.hub().merge_stack(upper, Style::Squash);
+    world.final_check(&commit, plan("", "a=?")).await.verdict("not_approved").has("the code has changed");
+}
+
+#[tokio::test]
+async fn the_author_of_an_unreviewed_lower_layer_cannot_approve_the_plan_of_the_upper() {
+    let world = World::new().await;
+    world.start_applied().await;
+    let lower = world.hub().open("cowboy", &[("evil.tf", "a")]);
+    let upper = world.hub().open_on_top(lower, "colleague", &[("README.md", "Words.")]);
+    world.upload(upper, plan("", "evil=1")).await;
+    world.hub().approve(upper, "cowboy");
+    let commit = world.hub().merge_stack(upper, Style::Squash);
+    world.final_check(&commit, plan("", "evil=1")).await.verdict("unreviewed_code");
+}
+
+#[tokio::test]
+async fn an_upper_layer_is_not_applied_before_the_merge() {
+    let world = World::with("[[policy]]\napply_before_merge = true", &[]).await;
+    let lower = world.hub().open("author", &[("locals.tf", "a")]);
+    let upper = world.hub().open_on_top(lower, "author", &[("main.tf", "a")]);
+    world.upload(upper, plan("", "a=?")).await;
+    world.hub().approve(upper, "reviewer");
+    let head = world.hub().head(upper);
+    world.check(&head, plan("", "a=?")).await.verdict("no_plan").has("is stacked on");
+}
+
+#[tokio::test]
+async fn a_branch_that_is_named_like_a_queue_entry_is_none() {
+    let world = World::with("[[policy]]\napply_before_merge = true", &[]).await;
+    let pull = world.proposed(plan("", "a=?")).await;
+    world.hub().approve(pull, "reviewer");
+    let name = format!("gh-readonly-queue/main/pr-{pull}-{}", world.hub().tip("main"));
+    let head = world.hub().head(pull);
+    world.hub().set_branch(&name, &head, "cowboy");
+    let imitation = world.hub().push(&name, "cowboy", &[("locals.tf", "a")]);
+    world.check(&imitation, plan("", "a=?")).await.problem(503, "not_known_yet");
+    let real = world.hub().enqueue(pull);
+    world.check(&real, plan("", "a=?")).await.verdict("match");
+}

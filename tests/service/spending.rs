@@ -110,3 +110,28 @@ async fn six_approvals_at_once_make_one_audit_entry() {
     }
     assert_eq!(world.database.count("audit WHERE action LIKE 'check.%approved%'").await, 1);
 }
+
+#[tokio::test]
+async fn an_empty_upload_in_between_does_not_hide_that_a_plan_was_applied() {
+    let (server, _database) = Server::plain("").await;
+    let upload = async |plan: Value| server.post(&format!("{REPO}/plans?pr=1&commit=c1"), plan).await.is(201).id();
+    let check = async |plan: Value| server.post(&format!("{REPO}/checks?commit=c1"), plan).await;
+    server.approve("plans", &upload(plan("", "a=1")).await).await.is(201);
+    check(plan("", "a=1")).await.verdict("match");
+    upload(plan("a=1", "a=1")).await;
+    check(plan("a=1", "a=1")).await.verdict("no_changes");
+    upload(plan("", "a=1")).await;
+    check(plan("", "a=1")).await.verdict("not_approved");
+}
+
+#[tokio::test]
+async fn the_rest_of_a_plan_can_follow_an_approved_apply_of_a_part() {
+    let world = World::new().await;
+    let (pull, commit) = world.merged(plan("", "a=1 b=1")).await;
+    let mut targeted = plan("", "a=1");
+    targeted["complete"] = false.into();
+    world.command(pull, "reviewer", &world.check(&commit, &targeted).await.verdict("mismatch").id()).await;
+    world.server.outcome(&world.check(&commit, &targeted).await.verdict("match"), "applied").await.is(200);
+    assert_eq!(world.server.get("/v1/outstanding").await.items().len(), 1);
+    world.check(&commit, plan("a=1", "a=1 b=1")).await.verdict("remainder");
+}

@@ -109,3 +109,34 @@ async fn a_push_cannot_narrow_the_files_for_itself() {
     world.hub().push("main", "cowboy", &[narrowed, ("locals.tf", "a")]);
     world.check(&world.push("cowboy", "README.md").await, plan("", "a=?")).await.verdict("unreviewed_code");
 }
+
+#[tokio::test]
+async fn an_admin_who_approves_one_stacks_plan_accepts_no_code_for_another() {
+    let world = World::new().await;
+    world.merged(plan("", "a=?")).await;
+    let pull = world.hub().open("cowboy", &[("prod/locals.tf", "a"), ("dev/main.tf", "a")]);
+    world.server.approve("plans", &world.send_plan(pull, "dev", plan("", "d=1")).await.is(201).id()).await.is(201);
+    let commit = world.merge(pull).await;
+    world.check(&commit, plan("", "a=?")).await.verdict("unreviewed_code");
+    world.check_stack("dev", &commit, plan("", "d=1")).await.verdict("match");
+}
+
+#[tokio::test]
+async fn a_merge_that_a_git_pull_made_a_second_parent_is_still_followed() {
+    let world = World::new().await;
+    world.start_applied().await;
+    let before = world.hub().tip("main");
+    let pull = world.proposed(plan("", "a=?")).await;
+    world.hub().approve(pull, "reviewer");
+    let pushed = {
+        let mut hub = world.hub();
+        let merged = hub.merge(pull, crate::support::github::Style::Squash);
+        hub.set_branch("local", &before, "writer");
+        let own = hub.push("local", "writer", &[("README.md", "Words.")]);
+        let files = hub.tree(&merged);
+        let pulled = hub.git.commit(&[&own, &merged], files, "writer", time::OffsetDateTime::now_utc());
+        hub.set_branch("main", &pulled, "writer");
+        pulled
+    };
+    world.check(&pushed, plan("", "a=?")).await.verdict("match");
+}

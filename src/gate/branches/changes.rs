@@ -84,7 +84,7 @@ impl Branch<'_> {
     /// By GitHub's record of pushes, since anyone can put any date in a commit.
     async fn default_branch_at(self, time: OffsetDateTime) -> Result<Option<Sha>> {
         let name = &self.repository.default_branch;
-        let newest_first = self.activity(name).await?.unless_overdue()?.unwrap_or_default();
+        let newest_first = self.activity(name).await?.known()?;
         let later = newest_first.iter().take_while(|activity| activity.timestamp > time);
         match later.filter_map(|activity| activity.before()).last() {
             Some(commit) => Ok(Some(commit.clone())),

@@ -35,6 +35,13 @@ enum Update {
     },
 }
 
+/// Each has the line's tip.
+enum Written {
+    Done(Option<CommitRow>),
+    /// Another replica was quicker.
+    Overtaken(Option<CommitRow>),
+}
+
 /// A commit that is new on the branch.
 fn just_pushed(commit: &Commit, after: &CommitRow) -> CommitRow {
     CommitRow {
@@ -67,56 +74,74 @@ fn found_late(page: &[Commit], newest: &Sha, position: Position) -> Vec<CommitRo
 impl Branch<'_> {
     /// Brings the line up to GitHub's tip, and returns that. `None` if the branch never existed.
     pub async fn catch_up(self) -> Result<Option<CommitRow>> {
-        let store = &self.branches.store;
         let _turn = self.branches.locks.lock(Work::Line(self.key.repository, self.key.name.to_owned())).await;
         // Read before asking GitHub, so that a slow answer can't pass for a force-push.
-        let old_tip = self.key.tip(&mut *store.db().await?).await?;
-        let Some(new_tip) = self.repository.remote.branch_tip(self.key.name).await? else { return Ok(old_tip) };
-        let update = match &old_tip {
-            Some(old_tip) if old_tip.sha == new_tip => return Ok(Some(old_tip.clone())),
-            Some(old_tip) => self.update_from(old_tip, &new_tip).await?,
-            None => self.start_at(&new_tip).await?,
-        };
-
-        let mut tx = store.begin().await?;
-        self.key.lock(&mut tx).await?;
-        let old_tip = old_tip.map(|tip| tip.sha);
-        if self.key.tip(&mut tx).await?.map(|tip| tip.sha) == old_tip {
-            match update {
-                Update::Start { commits, followed_after } => {
-                    self.key.truncate(&mut tx, None).await?;
-                    self.key.insert(&mut tx, &commits).await?;
-                    self.key.follow_after(&mut tx, followed_after).await?;
-                }
-                Update::Continue { fork, commits } => {
-                    if Some(&fork.sha) != old_tip.as_ref() {
-                        self.key.truncate(&mut tx, Some(&fork)).await?;
-                    }
-                    self.key.insert(&mut tx, &commits).await?;
-                }
-                Update::Skip { to } => {
-                    self.key.insert(&mut tx, std::slice::from_ref(&to)).await?;
-                    let skipped = NewChange {
-                        first: &to,
-                        last: &to,
-                        origin: OriginKind::Skipped,
-                        pulls: &[],
-                        pushers: &[],
-                        files: &Files::Unknown,
-                        policy_before: &self.repository.latest_policy(),
-                    };
-                    changes::insert(&mut tx, self.key, &skipped).await?;
-                }
+        let mut tip = self.key.tip(&mut *self.branches.store.db().await?).await?;
+        let Some(new_tip) = self.repository.remote.branch_tip(self.key.name).await? else { return Ok(tip) };
+        while tip.as_ref().is_none_or(|tip| tip.sha != new_tip) {
+            let update = match &tip {
+                Some(old_tip) => self.update_towards(old_tip, &new_tip).await?,
+                None => self.start_at(&new_tip).await?,
+            };
+            match self.write(tip, update).await? {
+                Written::Done(written) => tip = written,
+                Written::Overtaken(newer) => return Ok(newer),
             }
-            signals::send(&mut tx, Signal::Repository(self.key.repository)).await?;
         }
-        let tip = self.key.tip(&mut tx).await?;
-        tx.commit().await?;
         Ok(tip)
     }
 
-    async fn update_from(self, old_tip: &CommitRow, new_tip: &Sha) -> Result<Update> {
-        let route = self.route(old_tip, new_tip).await?;
+    async fn write(self, old_tip: Option<CommitRow>, update: Update) -> Result<Written> {
+        let mut tx = self.branches.store.begin().await?;
+        self.key.lock(&mut tx).await?;
+        let old_tip = old_tip.map(|tip| tip.sha);
+        let tip_now = self.key.tip(&mut tx).await?;
+        if tip_now.as_ref().map(|tip| &tip.sha) != old_tip.as_ref() {
+            return Ok(Written::Overtaken(tip_now));
+        }
+        match update {
+            Update::Start { commits, followed_after } => {
+                self.key.truncate(&mut tx, None).await?;
+                self.key.insert(&mut tx, &commits).await?;
+                self.key.follow_after(&mut tx, followed_after).await?;
+            }
+            Update::Continue { fork, commits } => {
+                if Some(&fork.sha) != old_tip.as_ref() {
+                    self.key.truncate(&mut tx, Some(&fork)).await?;
+                }
+                self.key.insert(&mut tx, &commits).await?;
+            }
+            Update::Skip { to } => {
+                self.key.insert(&mut tx, std::slice::from_ref(&to)).await?;
+                let skipped = NewChange {
+                    first: &to,
+                    last: &to,
+                    origin: OriginKind::Skipped,
+                    pulls: &[],
+                    pushers: &[],
+                    files: &Files::Unknown,
+                    policy_before: &self.repository.latest_policy(),
+                };
+                changes::insert(&mut tx, self.key, &skipped).await?;
+            }
+        }
+        signals::send(&mut tx, Signal::Repository(self.key.repository)).await?;
+        let tip = self.key.tip(&mut tx).await?;
+        tx.commit().await?;
+        Ok(Written::Done(tip))
+    }
+
+    /// It stops at an earlier tip, if the way to the new one would miss that.
+    async fn update_towards(self, old_tip: &CommitRow, new_tip: &Sha) -> Result<Update> {
+        let mut route = self.route(old_tip, new_tip).await?;
+        if let Route::From { commits, .. } = &route
+            && let Some(bypassed) = self.bypassed_tip(&old_tip.sha, commits).await?
+            && let Route::From { fork, commits } = self.route(old_tip, &bypassed).await?
+            && fork.sha == old_tip.sha
+            && !commits.is_empty()
+        {
+            route = Route::From { fork, commits };
+        }
         if !matches!(&route, Route::From { fork, .. } if fork.sha == old_tip.sha) {
             // Another repository that has taken this one's name would look like a force-push.
             self.repository.remote.repository().await?;

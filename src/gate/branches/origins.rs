@@ -6,7 +6,7 @@ use super::changes::{Change, Origin};
 use super::spans::Span;
 use super::{Branch, Work};
 use crate::error::{Code, Error, Result};
-use crate::gate::diffs::diff_of;
+use crate::gate::diffs::lands_only;
 use crate::gate::questions::Answer;
 use crate::github::model::{Activity, Pull};
 use crate::ids::{Position, Sha};
@@ -136,9 +136,8 @@ impl Search<'_> {
         let (Some(first), Some(last)) = (run.commits.first(), run.commits.last()) else { return Ok(false) };
         let Some(before) = &first.parent else { return Ok(false) };
         let is_same = async {
-            let Some(landed) = remote.compare(before, &last.sha).await? else { return Ok(false) };
             for pull in &run.pulls {
-                if remote.compare(before, &pull.head.sha).await?.is_some_and(|it| diff_of(&it) == diff_of(&landed)) {
+                if lands_only(remote, before, &last.sha, &pull.head.sha).await? {
                     return Ok(true);
                 }
             }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::Branch;
 use crate::error::{Code, Result};
-use crate::github::model::Commit;
+use crate::github::model::{Activity, Commit};
 use crate::ids::Sha;
 use crate::store::commits::CommitRow;
 
@@ -58,7 +58,6 @@ impl Branch<'_> {
         let mut ancestors = Ancestors::default();
         let mut child_of: HashMap<Sha, Option<Sha>> = HashMap::default();
         let mut fork: Option<CommitRow> = None;
-        let mut is_cut_short = false;
         let mut pending = vec![Step { commit: new_tip.clone(), child: None }];
         while let Some(Step { commit, child }) = pending.pop() {
             if child_of.contains_key(&commit) {
@@ -67,8 +66,7 @@ impl Branch<'_> {
             child_of.insert(commit.clone(), child);
             if !ancestors.commits.contains_key(&commit) && !ancestors.on_line.contains_key(&commit) {
                 if ancestors.pages == MOST_PAGES {
-                    is_cut_short = true;
-                    break;
+                    return Ok(Route::TooLong);
                 }
                 self.read_page(&mut ancestors, &commit).await?;
             }
@@ -86,11 +84,27 @@ impl Branch<'_> {
             }
         }
 
-        let Some(fork) = fork else { return Ok(if is_cut_short { Route::TooLong } else { Route::Unrelated }) };
+        let Some(fork) = fork else { return Ok(Route::Unrelated) };
         let child = |commit: &&Sha| child_of.get(*commit)?.as_ref();
         let path = std::iter::successors(child(&&fork.sha), child);
         let commits = path.filter_map(|commit| ancestors.commits.remove(commit)).collect();
         Ok(Route::From { fork, commits })
+    }
+
+    /// The oldest commit that the branch has pointed to since `old_tip`, and that these commits pass by. That happens
+    /// when someone's `git pull` made it a second parent before the service saw it.
+    pub(super) async fn bypassed_tip(self, old_tip: &Sha, commits: &[Commit]) -> Result<Option<Sha>> {
+        let merges: Vec<_> = commits.iter().filter(|commit| commit.parents.len() > 1).collect();
+        let Some(last_merge) = merges.last().filter(|_| commits.len() > 1) else { return Ok(None) };
+        let activity = self.activity(self.key.name).await?.unless_overdue()?.unwrap_or_default();
+        let Some(old_tip) = activity.iter().position(|it| it.before() == Some(old_tip)) else { return Ok(None) };
+        let mut bypassed: Vec<_> = activity[..=old_tip].iter().filter_map(Activity::after).collect();
+        bypassed.retain(|tip| commits.iter().all(|commit| commit.sha != **tip));
+        if !bypassed.is_empty() {
+            let merged = self.ancestors(&last_merge.sha).await?;
+            bypassed.retain(|tip| merged.iter().any(|commit| commit.sha == **tip));
+        }
+        Ok(bypassed.pop().cloned())
     }
 
     /// `commit` and its first parents, as far as they come after `tip`. Newest first.

@@ -29,6 +29,7 @@ pub(super) fn message(request: &Request, reason: &Reason, other_stacks: &[String
         Reason::OffBranch(why) => {
             let why = match why {
                 OffBranch::NotMerged => "is not on the stack's deploy branch",
+                OffBranch::UpperLayer => "is stacked on pull requests that are not merged into the deploy branch",
                 OffBranch::BehindTip => "doesn't contain the tip of the deploy branch",
                 OffBranch::NeitherQueuedNorHead => "is neither in the merge queue nor the head of an open pull request",
             };
@@ -37,6 +38,14 @@ pub(super) fn message(request: &Request, reason: &Reason, other_stacks: &[String
         Reason::NoPlan => format!(
             "The stack {} has no approved plan that is still to be applied at this commit.{others}",
             request.stack
+        ),
+        Reason::AlreadyUsed { pull } => format!(
+            "The plan of pull request {pull} was applied, and then undone outside Terraform. An approval is used once."
+        ),
+        Reason::UnreviewedBeneath { change, pull } => format!(
+            "The plan matches that of pull request {pull}, but before that was made, {}. Its effects may be in the plan, \
+             and too few people other than its authors approved that.",
+            unreviewed(change)
         ),
         Reason::NotApproved { plan, pull, why } => {
             format!("The plan {plan} of pull request {pull} is not approved. {why}").trim_end().to_owned()
@@ -53,11 +62,17 @@ pub(super) fn message(request: &Request, reason: &Reason, other_stacks: &[String
 
 fn unreviewed(change: &Unreviewed) -> String {
     match change {
-        Unreviewed::DirectPush(commit) => {
-            format!("commit {}, a direct push, changed the stack's files", commit.short())
+        Unreviewed::DirectPush { commit, file } => {
+            format!(
+                "commit {}, a direct push, changed {}",
+                commit.short(),
+                file.as_deref().unwrap_or("the stack's files")
+            )
         }
         Unreviewed::Pull(number) => {
-            format!("pull request {number} changed the stack's files without the review that the policy asks for")
+            format!(
+                "pull request {number} changed the stack's files without the review that the policy asks for, or after it"
+            )
         }
     }
 }
@@ -76,14 +91,17 @@ pub(super) fn remedy(
         Reason::LaterCommitAllowed => Some("Run the job of the newest commit.".to_owned()),
         Reason::AllowedCommitRemoved => Some("Have an admin reset the stack, then run again.".to_owned()),
         Reason::Unanswered { .. } => Some(format!("{} Or run it again once GitHub answers.", if_right?)),
-        Reason::UnreviewedSinceReview(_) | Reason::UnreviewedSinceApply(_) => Some(format!(
-            "Read that change. {} If the stack can't depend on those files, narrow `files` in the policy.",
-            if_right?
-        )),
+        Reason::UnreviewedSinceReview(_) | Reason::UnreviewedSinceApply(_) | Reason::UnreviewedBeneath { .. } => {
+            Some(format!(
+                "Read that change. {} If the stack can't depend on those files, narrow `files` in the policy.",
+                if_right?
+            ))
+        }
         Reason::CommitsSkipped { .. }
         | Reason::InvalidPolicy { .. }
         | Reason::OffBranch(_)
         | Reason::NoPlan
+        | Reason::AlreadyUsed { .. }
         | Reason::NotApproved { .. }
         | Reason::Mismatch => Some(format!("{} If not, remove the cause and plan again.", if_right?)),
     }
@@ -91,12 +109,16 @@ pub(super) fn remedy(
 
 fn how_to_approve(request: &Request, quorum: &Quorum, pull: Option<PullNumber>) -> String {
     let by_admin = format!("an admin approves it with POST /v1/checks/{ID_PLACEHOLDER}/approvals");
+    let (who, ending) = match quorum.required() {
+        1 => ("a reviewer".to_owned(), "s"),
+        count => (format!("{count} reviewers"), ""),
+    };
     match (&request.linked, quorum.admits_writers(), pull) {
         (None, _, _) => by_admin,
         (Some(_), false, _) => format!("{by_admin}, or an emergency approver on the check's page"),
         (Some(_), true, Some(pull)) => {
-            format!("a reviewer comments \"{COMMAND} approve {ID_PLACEHOLDER}\" on pull request {pull}")
+            format!("{who} comment{ending} \"{COMMAND} approve {ID_PLACEHOLDER}\" on pull request {pull}")
         }
-        (Some(_), true, None) => "a reviewer approves it on the check's page".to_owned(),
+        (Some(_), true, None) => format!("{who} approve{ending} it on the check's page"),
     }
 }

@@ -69,6 +69,7 @@ impl Checks {
             plans,
             changes,
             last_apply: rows.last_apply,
+            cleared_through: rows.cleared_through,
             followed_after: rows.followed_after,
             approved_denial,
             started_by: request.claims().and_then(Claims::started_by),
@@ -105,6 +106,7 @@ impl Builder<'_> {
             uploaded_at: row.uploaded_at,
             head: row.commit.clone(),
             base: row.base.clone(),
+            is_base_on_branch: row.base == row.anchor,
             merge_commit: row.merge_commit.clone(),
             position,
             base_position: row.base_position,
@@ -131,7 +133,8 @@ impl Builder<'_> {
         };
         // Its files are those of the whole. A part of it may touch others, which the rest puts back.
         let bases = self.rows.plans.iter().filter_map(|plan| plan.reviewed_position);
-        let is_cut = ends_later || self.rows.last_apply.into_iter().chain(bases).any(is_inside);
+        let is_cut =
+            ends_later || self.rows.last_apply.into_iter().chain(self.rows.cleared_through).chain(bases).any(is_inside);
         Change {
             commit: if ends_later { self.request.commit.clone() } else { row.last_commit.clone() },
             position: row.last_position.min(self.rows.through),

@@ -3,14 +3,16 @@
 use super::{Checks, Request};
 use crate::decision::OffBranch;
 use crate::error::{Code, Result};
-use crate::gate::Linked;
 use crate::gate::branches::Branch;
+use crate::gate::diffs::lands_only;
 use crate::gate::questions::Answer;
+use crate::gate::{Linked, Refreshed};
 use crate::github::model::Pull;
 use crate::github::oidc::Claims;
 use crate::ids::{PullNumber, Sha};
 use crate::store::commits::CommitRow;
 use crate::store::pulls;
+use crate::store::queue::{self, QueueRow};
 
 #[derive(Clone, Debug)]
 pub(super) enum Location {
@@ -106,19 +108,12 @@ impl Locator<'_> {
         let known =
             known.iter().filter(|pull| pull.open && pull.base_branch == self.request.branch).map(|pull| pull.number);
         if let Some(pull) = self.request.claims().and_then(Claims::pull).or(known.min()) {
-            self.refresh(&[pull]).await?;
-            return Ok(Location::Head { tip: tip.sha, pull });
+            return self.as_head(tip.sha, pull).await;
         }
 
         let queue = self.checks.merge_queue.refresh(self.repository).await?;
         if queue.iter().any(|entry| entry.commit == *commit) {
-            let mut pulls = Vec::new();
-            for ancestor in self.branch.first_parents(commit, &tip.sha).await?.iter().rev() {
-                pulls.extend(queue.iter().find(|entry| entry.commit == *ancestor).map(|entry| entry.pull));
-            }
-            pulls.dedup();
-            self.refresh(&pulls).await?;
-            return Ok(Location::Queued { tip: tip.sha, pulls });
+            return self.in_queue(tip.sha, &queue).await;
         }
         if self.request.is_run_before_merge {
             return Err(not_yet("in the merge queue"));
@@ -130,15 +125,36 @@ impl Locator<'_> {
         let Some(pull) = containing.iter().filter(is_its_head).map(|pull| pull.number).min() else {
             return Ok(Location::Off(OffBranch::NeitherQueuedNorHead));
         };
-        self.refresh(&[pull]).await?;
-        Ok(Location::Head { tip: tip.sha, pull })
+        self.as_head(tip.sha, pull).await
     }
 
     /// Before the merge nothing is frozen, so the reviews are read afresh.
-    async fn refresh(&self, pulls: &[PullNumber]) -> Result<()> {
-        for pull in pulls {
-            self.checks.reviews.refresh(self.repository, *pull).await?;
+    async fn as_head(&self, tip: Sha, pull: PullNumber) -> Result<Location> {
+        Ok(match self.checks.reviews.refresh(self.repository, pull).await? {
+            Refreshed::Assessed { pull, .. } if pull.is_upper_layer() => Location::Off(OffBranch::UpperLayer),
+            Refreshed::Assessed { .. } | Refreshed::Merged(_) | Refreshed::Frozen => Location::Head { tip, pull },
+        })
+    }
+
+    async fn in_queue(&self, tip: Sha, queue: &[QueueRow]) -> Result<Location> {
+        let commit = &self.request.commit;
+        // Anyone can name a branch as the queue does. Only GitHub sends its webhook, and starts its run.
+        let announced = queue::announced(&mut *self.checks.store.db().await?, self.repository.id).await?;
+        let is_proven = self.request.is_run_before_merge || announced.contains(commit);
+        let mut pulls = Vec::new();
+        let mut before = tip.clone();
+        for ancestor in self.branch.first_parents(commit, &tip).await?.into_iter().rev() {
+            let Some(entry) = queue.iter().find(|entry| entry.commit == ancestor) else { continue };
+            let Refreshed::Assessed { pull, .. } = self.checks.reviews.refresh(self.repository, entry.pull).await?
+            else {
+                return Err(not_yet("on its branch"));
+            };
+            if !is_proven && !lands_only(&self.repository.remote, &before, &ancestor, &pull.head.sha).await? {
+                return Err(not_yet("in the merge queue"));
+            }
+            pulls.push(entry.pull);
+            before = ancestor;
         }
-        Ok(())
+        Ok(Location::Queued { tip, pulls })
     }
 }

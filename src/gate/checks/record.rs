@@ -14,6 +14,7 @@ use crate::plan::{Reading, stored};
 use crate::policy::Mode;
 use crate::report::Report;
 use crate::report::values::{clip, printable};
+use crate::rules::Rules;
 use crate::store::checks::{self, DenialCause, NewCheck};
 use crate::store::transitions::{self, Cause};
 use crate::store::{Db, plans, stacks};
@@ -103,11 +104,10 @@ impl Checks {
         let json = serde_json::to_vec(&report).map_err(Error::internal)?;
         let quorum = serde_json::to_vec(&case.quorum()).map_err(Error::internal)?;
         let stack = rows.stack.id;
-        let digest = denied_plan.as_ref().map(|plan| {
-            key.bytes(&[&stack.0.to_le_bytes(), request.commit.0.as_bytes(), &json, &quorum, plan].concat()).0
-        });
+        let identity = [&stack.0.to_le_bytes(), request.commit.0.as_bytes(), &json, &quorum];
+        let digest = denied_plan.as_ref().map(|_| key.bytes(&identity.concat()).0);
         if let Some(digest) = &digest
-            && let Some(first) = checks::open_denial(&mut tx, digest).await?
+            && let Some(first) = self.same_denial(&mut tx, digest, reading).await?
         {
             let cause = Cause { check: first, verdict: report.verdict, stack, commit: &request.commit };
             transitions::write(&mut tx, &cause, case.transitions()).await?;
@@ -156,6 +156,17 @@ impl Checks {
         Ok(self.contents.with_id(report, id))
     }
 
+    /// A job that is run again gets the denial that it got before, with the approvals that this has so far.
+    async fn same_denial(&self, db: &mut Db, digest: &[u8], reading: &Reading) -> Result<Option<CheckId>> {
+        for id in checks::open_denials(db, digest).await? {
+            let Some(denied) = self.contents.plan_on(db, id.plan()).await? else { continue };
+            if self.contents.compare(&denied, &reading.plan, Rules::built_in()).verdict == Verdict::Match {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+
     async fn report(&self, db: &mut Db, case: &Case<'_>, compared: Comparisons) -> Result<Report> {
         let Case { request, reading, .. } = case;
         let Comparisons { baseline, with_baseline, with_denial } = compared;
@@ -167,8 +178,9 @@ impl Checks {
                     parity::suggest_rule(&comparison.differences, approved, (*reading).into(), &baseline.rules, key);
                 Report { suggested_rule: rule, ..Report::limited(comparison) }
             }
-            Some(Reason::LaterCommitAllowed | Reason::AllowedCommitRemoved) => {
-                Report::plain(Verdict::Superseded, String::new())
+            // The differences would mislead, as the plans that were compared are not the ones that count.
+            Some(reason) if matches!(reason.verdict(), Verdict::Superseded | Verdict::HistoryUnknown) => {
+                Report::plain(reason.verdict(), String::new())
             }
             _ => Report::limited(comparison),
         });

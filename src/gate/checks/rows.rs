@@ -25,6 +25,7 @@ pub(super) struct Rows {
     /// Without an App, the pull request that the commit was uploaded for.
     pub uploaded_for: Option<PullNumber>,
     pub last_apply: Option<Position>,
+    pub cleared_through: Option<Position>,
     pub followed_after: Position,
     /// The part of the branch that matters. Before a merge it ends at the tip, and otherwise at the commit.
     pub after: Position,
@@ -64,6 +65,7 @@ impl Rows {
             plans: Vec::new(),
             uploaded_for: None,
             last_apply: None,
+            cleared_through: None,
             followed_after: Position(0),
             after: Position(0),
             through: Position(0),
@@ -133,10 +135,11 @@ impl Rows {
         self.plans.retain(|plan| plan.position.is_some_and(|merged| merged <= through));
         self.plans.sort_by_key(|plan| (plan.position, plan.id));
         self.last_apply = positions.last_apply;
+        self.cleared_through = positions.cleared_through;
         self.followed_after = positions.followed_after.unwrap_or(through);
         let all_plans = self.plans.iter().chain(self.unmerged.iter().flat_map(|pull| &pull.plan));
         let bases = all_plans.filter(|plan| !plan.empty).map(|plan| plan.reviewed_position);
-        self.after = history_start(through, self.last_apply, self.followed_after, bases);
+        self.after = history_start(through, self.cleared_through, self.followed_after, bases);
         self.through = through;
         self.changes = changes::within(db, branch, self.after, through).await?;
 

@@ -1,6 +1,7 @@
 //! Works out a pull request's approvals from what GitHub says now, and freezes them at the merge. No earlier result
 //! counts, so the order of webhooks doesn't either.
 
+mod diffs;
 mod people;
 mod pushes;
 mod save;
@@ -48,6 +49,7 @@ pub struct Reviews {
 pub enum Refreshed {
     /// It is not merged. Its assessment may change by itself after `again`.
     Assessed {
+        pull: Box<Pull>,
         again: Option<Duration>,
     },
     /// It is merged, and waits to be frozen.
@@ -136,7 +138,7 @@ impl Reviews {
             }
             let assessed = assessor.assess().await?;
             if assessor.save(&assessed).await? == Saved::Done {
-                return Ok(Refreshed::Assessed { again: assessed.again });
+                return Ok(Refreshed::Assessed { pull: Box::new(assessor.read.pull), again: assessed.again });
             }
         }
         Err(still_changing())

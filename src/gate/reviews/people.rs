@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::Assessor;
-use crate::decision::{Diff, Merge, Opinion, PullRecord, Push, Review, ReviewState, Stance, opinions};
+use crate::decision::{Merge, Opinion, PullRecord, Push, Review, ReviewState, Stance, opinions};
 use crate::error::Result;
 use crate::gate::Linked;
-use crate::gate::diffs::diff_of;
 use crate::gate::questions::Questions;
 use crate::github::model::{self, Event, User};
-use crate::ids::{Person, Sha};
-use crate::store::pulls::{self, ReviewCommit};
+use crate::ids::Person;
+use crate::store::pulls::{self, ReviewCommit, ReviewRow};
 
 /// A team that GitHub doesn't list for long, such as a misspelt one, has no members.
 pub async fn team_members(questions: &Questions, repository: &Linked, team: &str) -> Result<Vec<Person>> {
@@ -29,7 +28,7 @@ impl Assessor<'_> {
         let opener = pull.opener();
         let opinions = self.opinions().await?;
         let has_bot = opener.is_bot || pushes.iter().flat_map(|push| &push.by).any(|pusher| pusher.is_bot);
-        let events = match has_bot || opinions.iter().any(approves) {
+        let events = match has_bot || opinions.iter().any(approves) || self.landing.is_some() {
             true => self.repository.remote.events(pull.number).await?,
             false => Vec::new(),
         };
@@ -93,51 +92,32 @@ impl Assessor<'_> {
         let commit_of =
             |review: &model::Review| Some(ReviewCommit { id: review.id, commit: review.commit_id.clone()? });
         let commits: Vec<_> = listed.iter().filter_map(commit_of).collect();
-        let first_commits = pulls::first_commits(&mut *self.reviews.store.db().await?, &commits).await?;
-        let first_commits: BTreeMap<_, _> = first_commits.into_iter().map(|it| (it.id, it.commit)).collect();
-        let review = |review: model::Review| {
+        let base = self.base_that_may_be_rewritten().await?;
+        let recorded = pulls::record_reviews(&mut *self.reviews.store.db().await?, &commits, base.as_ref()).await?;
+        let mut reviews = Vec::new();
+        for review in listed {
             let state = match review.state.to_uppercase().as_str() {
                 "APPROVED" => ReviewState::Approved,
                 "CHANGES_REQUESTED" => ReviewState::ChangesRequested,
                 "DISMISSED" => ReviewState::Dismissed,
-                _ => return None,
+                _ => continue,
             };
-            let commit = first_commits.get(&review.id).cloned();
-            Some(Review { by: review.user?.person(), state, commit, at: review.submitted_at? })
-        };
-        Ok(listed.into_iter().filter_map(review).collect())
-    }
-
-    /// The pull request's own diff at each head that matters.
-    async fn diffs(&self, record: &PullRecord) -> Result<BTreeMap<Sha, Diff>> {
-        let remote = &self.repository.remote;
-        let heads = record.heads_to_compare();
-        let mut diffs = BTreeMap::new();
-        if heads.is_empty() {
-            return Ok(diffs);
+            let (Some(user), Some(at)) = (review.user, review.submitted_at) else { continue };
+            let recorded = recorded.iter().find(|row| row.id == review.id);
+            let changed_since = match recorded {
+                Some(ReviewRow { commit, base: Some(base), .. }) if state == ReviewState::Approved => {
+                    Some(self.changed_since(base, commit).await?)
+                }
+                _ => None,
+            };
+            reviews.push(Review {
+                by: user.person(),
+                state,
+                commit: recorded.map(|row| row.commit.clone()),
+                at,
+                changed_since,
+            });
         }
-        let base = self.base_of_diffs().await?;
-        let mut failure = None;
-        for head in heads {
-            let question = format!("what commit {} changes", head.short());
-            let files = self.reviews.questions.ask(remote.id, question, remote.compare(&base, &head)).await?;
-            match files.unless_overdue() {
-                Ok(files) => diffs.extend(files.flatten().map(|files| (head, diff_of(&files)))),
-                Err(error) => failure = Some(error),
-            }
-        }
-        failure.map_or(Ok(diffs), Err)
-    }
-
-    /// The base branch as GitHub has it, since an uploader could name any base.
-    async fn base_of_diffs(&self) -> Result<Sha> {
-        let base = &self.pull().base;
-        let is_stacked = base.branch != self.pull().target_branch();
-        let known = match self.landing {
-            None => self.repository.remote.branch_tip(&base.branch).await?,
-            Some(_) if is_stacked => None,
-            Some(landing) => landing.before.cloned(),
-        };
-        Ok(known.unwrap_or_else(|| base.sha.clone()))
+        Ok(reviews)
     }
 }

@@ -9,7 +9,7 @@ use super::Assessor;
 use crate::decision::Push;
 use crate::error::{Code, Result};
 use crate::gate::questions::Answer;
-use crate::github::model::Activity;
+use crate::github::model::{Activity, Pull};
 use crate::ids::Sha;
 use crate::store::{deliveries, pulls};
 
@@ -115,10 +115,12 @@ impl Assessor<'_> {
         };
         let has_head = |pushes: &[Push]| pushes.iter().any(|push| push.after == pull.head.sha);
         let mut pushes: Vec<Push> = Vec::new();
+        let mut merges = Vec::new();
         let mut next = None;
         for _ in 0..MOST_PAGES {
             let page = self.repository.remote.activity(&pull.head.branch, next.as_deref()).await?;
             pushes.extend(page.content.iter().filter_map(as_push));
+            merges.extend(page.content.iter().filter(|it| it.is_merge()).filter_map(|it| it.after().cloned()));
             // The name may have been used again since the merge.
             pushes.retain(|push| pull.merged_at.is_none_or(|merged_at| push.at <= Some(merged_at)));
             let since_head = pushes.iter().skip_while(|push| push.after != pull.head.sha);
@@ -132,7 +134,20 @@ impl Assessor<'_> {
         if !has_head(&pushes) && OffsetDateTime::now_utc() - changed_at < self.reviews.github_lag {
             return Err(Code::NotKnownYet.because("GitHub doesn't list the pull request's latest push yet. Try again."));
         }
+        if !merges.is_empty() {
+            self.credit_merges(&mut pushes, &merges).await?;
+        }
         Ok(pushes)
+    }
+
+    /// The change that a merge brings to the branch is by that pull request's opener, not by who pressed the button.
+    async fn credit_merges(&self, pushes: &mut [Push], merges: &[Sha]) -> Result<()> {
+        let recent = self.repository.remote.recent_pulls().await?;
+        for push in pushes.iter_mut().filter(|push| merges.contains(&push.after)) {
+            let opener = recent.iter().find(|pull| pull.merge_commit() == Some(&push.after)).map(Pull::opener);
+            push.by = opener.filter(|opener| !opener.is_bot).or(push.by.take());
+        }
+        Ok(())
     }
 
     /// A branch that is merged again and again, such as `staging` into `prod`, brings only what is new.

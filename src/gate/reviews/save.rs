@@ -1,12 +1,14 @@
 //! Writes an assessment, unless what it was made from has changed meanwhile.
 
 use super::{Assessed, AssessedPlan, Assessor, Landing};
-use crate::decision::{Approval, Assessment, CodeReview, Stage};
+use crate::decision::{Assessment, CodeReview, Stage, after_late_merge};
 use crate::error::Result;
 use crate::store::audit::{self, About};
+use crate::store::commits::BranchKey;
 use crate::store::plans::{self, PlanRow};
 use crate::store::pulls::{Freeze, PullAssessment};
-use crate::store::{Db, approvals, stacks};
+use crate::store::transitions::{self, Cause};
+use crate::store::{Db, approvals, checks, stacks};
 
 const ACTOR: &str = "github";
 
@@ -58,16 +60,16 @@ impl Assessor<'_> {
             return Ok(Saved::Outdated);
         }
 
-        let mut plan_approvals: Vec<Approval> = Vec::new();
+        let mut accepted_for = Vec::new();
         for AssessedPlan { plan, assessment } in &assessed.current_plans {
             let now = uploads_now.iter().find(|it| it.id == plan.id).unwrap_or(plan);
-            plan_approvals.extend(now.approvals.iter().cloned());
+            accepted_for.extend(now.has_admins_approval().then(|| now.stack.clone()));
             let needs_writing = self.landing.is_some() || !is_saved(now, assessment);
             if needs_writing && self.save_plan(&mut tx, assessed, plan, assessment).await? == Saved::Outdated {
                 return Ok(Saved::Outdated);
             }
         }
-        let code_review = CodeReview::new(&assessed.record, plan_approvals.iter());
+        let code_review = CodeReview::new(&assessed.record, accepted_for);
         let assessment = PullAssessment {
             began_at: self.read.asked_at,
             head: &assessed.record.head,
@@ -113,8 +115,8 @@ impl Assessor<'_> {
             plans::set_carried_from(db, plan.id, assessment.carried_from).await?;
         }
         let deploy_branch = self.reviews.policies.deploy_branch(self.repository, &plan.stack);
-        if self.landing.is_some() && deploy_branch == self.pull().target_branch() {
-            plans::mark_merged(db, plan.id).await?;
+        if let Some(landing) = self.landing.filter(|_| deploy_branch == self.pull().target_branch()) {
+            self.mark_merged(db, plan, landing).await?;
         }
         if !has_same_approvals(plan, assessment) || approved != plan.approved {
             approvals::replace(db, plan.id, &assessment.approvals).await?;
@@ -124,6 +126,19 @@ impl Assessor<'_> {
             audit::record(db, ACTOR, action, plan, &given.join(", ")).await?;
         }
         Ok(Saved::Done)
+    }
+
+    async fn mark_merged(&self, db: &mut Db, plan: &PlanRow, landing: &Landing<'_>) -> Result<()> {
+        plans::mark_merged(db, plan.id).await?;
+        let Some(merge_commit) = landing.merge_commit else { return Ok(()) };
+        let branch = BranchKey { repository: self.key.repository, name: self.pull().target_branch() };
+        for check in checks::went_ahead_without(db, branch, plan, merge_commit).await? {
+            if !check.plans.contains(&plan.id) {
+                checks::add_plan(db, check.id, plan.id).await?;
+                transitions::write(db, &Cause::from(&check), &after_late_merge(plan.id, check.outcome)).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn freeze(&self, db: &mut Db, landing: &Landing<'_>, code_review: &CodeReview) -> Result<()> {

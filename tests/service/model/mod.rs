@@ -21,8 +21,8 @@ struct OpenPull {
     creates: Names,
     planned_on: usize,
     authors: Names,
-    /// How many reviews count for the plan, and how many for the code.
-    plan_approvals: usize,
+    /// Whose reviews count for the plan, and how many count for the code.
+    reviewers: Names,
     code_approvals: usize,
 }
 
@@ -44,6 +44,7 @@ struct History {
     /// Applied though no commit has them, as with a changed variable. Later plans keep them.
     extras: Names,
     drifted: Names,
+    last_created: Names,
     log: Vec<String>,
     /// How often each verdict and each authority came up.
     seen: BTreeMap<String, usize>,
@@ -70,7 +71,13 @@ impl History {
         let world = World::with("", &[(POLICY_FILE, &policy_text(&oracle))]).await;
         world.start_applied().await;
         let first = world.hub().tip("main");
-        oracle.commits.push(Commit { authors: Names::new(), touches_stack: false, is_reviewed: true, required: 0 });
+        oracle.commits.push(Commit {
+            authors: Names::new(),
+            touches_stack: false,
+            is_reviewed: true,
+            is_only_policy: false,
+            required: 0,
+        });
         world.hub().random_failures = Some(RandomFailures::new(seed, percent_failing));
         let mut history = Self {
             world,
@@ -82,6 +89,7 @@ impl History {
             existing: Names::new(),
             extras: Names::new(),
             drifted: Names::new(),
+            last_created: Names::new(),
             log: vec![format!("seed {seed}, {percent_failing}% of calls fail")],
             seen: BTreeMap::new(),
         };
@@ -152,12 +160,12 @@ impl History {
             creates = self.upload(number).await;
         }
         let mut reviewers: Vec<_> = WRITERS.into_iter().chain(["reader"]).collect();
-        reviewers.retain(|_| !self.one_in(4));
+        reviewers.retain(|_| !self.one_in(5));
         reviewers.iter().for_each(|login| _ = self.world.hub().approve(number, login));
         let counts = |login: &&&str| ![opener, last_pusher].contains(login) && self.oracle.is_approver(login);
-        let approvals = reviewers.iter().filter(counts).count();
+        let counted: Names = reviewers.iter().filter(counts).map(|login| (*login).to_owned()).collect();
 
-        let pushed_later = self.random.choice([None, None, None, Some("NOTES.md"), Some("init.sh")]).unwrap();
+        let pushed_later = self.random.choice([None, None, None, None, Some("NOTES.md"), Some("init.sh")]).unwrap();
         if let Some(file) = pushed_later {
             self.world.hub().push_to(number, opener, &[(file, &number.to_string())]);
             self.upload(number).await;
@@ -170,8 +178,8 @@ impl History {
             creates,
             planned_on: self.commits.len() - 1,
             authors: [opener, last_pusher].map(str::to_owned).into(),
-            plan_approvals: if could_hide_it { 0 } else { approvals },
-            code_approvals: if code_is_unseen { 0 } else { approvals },
+            code_approvals: if code_is_unseen { 0 } else { counted.len() },
+            reviewers: if could_hide_it { Names::new() } else { counted },
         });
     }
 
@@ -183,13 +191,14 @@ impl History {
         self.log.push(format!("{} is merged as {merged_at}, by {style:?}", pull.number));
         let required = self.oracle.required;
         let authority =
-            (pull.plan_approvals >= required).then_some(if pull.plan_approvals == 0 { "merge" } else { "review" });
-        let OpenPull { creates, planned_on, authors, .. } = pull;
-        self.oracle.plans.push(Plan { creates, planned_on, merged_at, authority, life: Life::Pending });
+            (pull.reviewers.len() >= required).then_some(if pull.reviewers.is_empty() { "merge" } else { "review" });
+        let OpenPull { creates, planned_on, authors, reviewers, .. } = pull;
+        self.oracle.plans.push(Plan { creates, planned_on, merged_at, authority, reviewers, life: Life::Pending });
         self.oracle.commits.push(Commit {
             authors,
             touches_stack: true,
             is_reviewed: pull.code_approvals >= required,
+            is_only_policy: false,
             required,
         });
         self.settle_or_lose_webhooks().await;
@@ -215,6 +224,7 @@ impl History {
             authors,
             touches_stack: !file.ends_with(".md"),
             is_reviewed: false,
+            is_only_policy: file == POLICY_FILE,
             required,
         });
         if file == POLICY_FILE { self.settle().await } else { self.settle_or_lose_webhooks().await }
@@ -249,7 +259,9 @@ impl History {
             }
             Answer::Deny { verdict, denial } => {
                 self.require(&actual, 409, &actual.json["verdict"], verdict);
-                if denial.is_some() {
+                if self.denials.iter().any(|earlier| earlier.id == actual.id()) {
+                    self.oracle.forget_repeated_denial();
+                } else if denial.is_some() {
                     let pull = self.world.server.get(&format!("/v1/checks/{}", actual.id())).await.json["pr"].as_i64();
                     self.denials.push(ShownDenial { id: actual.id(), pull });
                 }
@@ -275,6 +287,7 @@ impl History {
             return;
         }
         self.extras.extend(check.creates.iter().filter(|name| name.starts_with("extra")).cloned());
+        self.last_created.clone_from(&check.creates);
         self.existing.extend(check.creates);
         self.drifted.clear();
         self.log.push("    applied".to_owned());
@@ -306,8 +319,8 @@ impl History {
         self.random.usize(self.denials.len().saturating_sub(3)..self.denials.len())
     }
 
-    async fn approve_denial(&mut self) {
-        let index = self.recent_denial();
+    /// Several people try, whether or not they may.
+    async fn approve_denial(&mut self, index: usize) {
         for _ in 0..self.random.u8(1..4) {
             if self.oracle.denials[index].authority.is_some() {
                 break;
@@ -323,16 +336,30 @@ impl History {
             self.oracle.approve(index, login);
             self.log.push(format!("{login} approves the denial of {:?}", self.oracle.denials[index].check.creates));
         }
-        if self.random.bool() {
+    }
+
+    /// Two plans of one commit are denied, people approve both, and then both jobs run again.
+    async fn compete(&mut self) {
+        let first = self.denials.len();
+        for _ in 0..2 {
+            let extra = format!("extra{}", self.random.u32(..));
+            self.run_job(self.commits.len() - 1, Some(extra)).await;
+        }
+        let mut denials: Vec<_> = (first..self.denials.len()).collect();
+        for index in &denials {
+            self.approve_denial(*index).await;
+        }
+        self.random.shuffle(&mut denials);
+        for index in denials {
             self.run_denied_job(index).await;
         }
     }
 
-    /// Deletes something by hand. After a refresh is saved, no drift shows it.
+    /// Deletes by hand something that the last apply made, and runs its job again. A saved refresh hides the drift.
     async fn undo(&mut self) {
-        let Some(name) = self.random.choice(&self.existing).cloned() else { return };
+        let Some(name) = self.random.choice(&self.last_created & &self.existing) else { return };
         self.existing.remove(&name);
-        let is_refreshed = self.one_in(3);
+        let is_refreshed = self.one_in(4);
         self.log.push(format!("{name} is deleted by hand, refreshed: {is_refreshed}"));
         if !is_refreshed {
             self.drifted.insert(name);
@@ -342,19 +369,25 @@ impl History {
 
     async fn step(&mut self) {
         match self.random.u8(..20) {
-            0..=3 if self.open.len() < 3 => self.propose().await,
-            0..=6 if !self.open.is_empty() => self.merge().await,
-            7 | 8 => {
+            0..=4 if self.open.len() < 2 => self.propose().await,
+            0..=8 if !self.open.is_empty() => {
+                self.merge().await;
+                if self.random.bool() {
+                    self.run_job(self.commits.len() - 1, None).await;
+                }
+            }
+            9 | 10 => {
                 let resource = self.new_resource();
-                let file = self.random.choice([&resource, "init.sh", "init.sh", "README.md", POLICY_FILE]).unwrap();
+                let file = self.random.choice([&resource, "init.sh", "README.md", "README.md", POLICY_FILE]).unwrap();
                 self.push(file).await;
             }
-            9..=11 if !self.denials.is_empty() => self.approve_denial().await,
-            12 | 13 if !self.denials.is_empty() => {
+            11..=13 if !self.denials.is_empty() => {
                 let index = self.recent_denial();
+                self.approve_denial(index).await;
                 self.run_denied_job(index).await;
             }
-            14 => self.undo().await,
+            14 => self.compete().await,
+            15 | 16 => self.undo().await,
             _ => self.run_some_job().await,
         }
     }
@@ -383,5 +416,5 @@ async fn every_answer_is_the_oracles() {
 
 #[tokio::test]
 async fn and_so_it_is_while_github_fails_at_random() {
-    explore(1000, 5).await;
+    explore(1000, 8).await;
 }

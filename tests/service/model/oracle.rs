@@ -16,6 +16,7 @@ pub struct Commit {
     pub authors: Names,
     pub touches_stack: bool,
     pub is_reviewed: bool,
+    pub is_only_policy: bool,
     /// `required_approvals` as it stood before.
     pub required: usize,
 }
@@ -34,6 +35,7 @@ pub struct Plan {
     pub merged_at: usize,
     /// The kind of its authority, if it is approved.
     pub authority: Option<&'static str>,
+    pub reviewers: Names,
     pub life: Life,
 }
 
@@ -76,6 +78,8 @@ pub struct Oracle {
     /// `None` means every writer.
     pub approvers: Option<Names>,
     pub last_apply: usize,
+    /// Unreviewed code up to this commit no longer counts.
+    pub cleared_through: usize,
 }
 
 impl Oracle {
@@ -166,7 +170,25 @@ impl Oracle {
                 return Err("unreviewed_code");
             }
         }
+        if carried_out.iter().any(|plan| self.lacks_second_person(plan, check)) {
+            return Err("unreviewed_code");
+        }
         Ok(if carried_out.iter().any(|plan| plan.authority == Some("merge")) { "merge" } else { "review" })
+    }
+
+    /// Whether a plan was made on top of a change without a review, and its own reviewers don't make up for that.
+    fn lacks_second_person(&self, plan: &Plan, check: &Check) -> bool {
+        (self.cleared_through + 1..=plan.planned_on).any(|index| {
+            let commit = &self.commits[index];
+            let is_unapproved = |it: &Plan| it.merged_at == index && it.authority.is_none() && it.life != Life::Spent;
+            let has_unreviewed_code = commit.touches_stack && !commit.is_reviewed && !commit.is_only_policy;
+            let mut required = commit.required.min(self.commits[check.commit].required);
+            if index <= self.last_apply {
+                required = required.min(plan.reviewers.len());
+            }
+            let has_too_few = |author: &String| plan.reviewers.iter().filter(|it| *it != author).count() < required;
+            (has_unreviewed_code || self.plans.iter().any(is_unapproved)) && commit.authors.iter().any(has_too_few)
+        })
     }
 
     fn unreviewed(&self, after: usize, through: usize) -> impl Iterator<Item = usize> {
@@ -175,6 +197,9 @@ impl Oracle {
 
     fn go_ahead(&mut self, check: &Check, approved: &[usize], denial: Option<usize>) {
         self.last_apply = check.commit;
+        if !check.creates.is_empty() || self.unreviewed(self.cleared_through, check.commit).next().is_none() {
+            self.cleared_through = check.commit;
+        }
         for index in approved {
             let plan = &mut self.plans[*index];
             let was_allowed_earlier = matches!(plan.life, Life::AllowedAt(commit) if commit != check.commit);
@@ -196,6 +221,7 @@ impl Oracle {
         let mut by_commit: Vec<_> = unspent.iter().map(|plan| plan.merged_at).collect();
         let since_apply = (self.last_apply + 1).min(check.commit)..=check.commit;
         by_commit.extend(since_apply.filter(|it| self.commits[*it].touches_stack || !self.commits[*it].is_reviewed));
+        by_commit.extend(self.unreviewed(self.cleared_through, check.commit));
         let blind = unspent.iter().filter(|plan| is_blind(&plan.creates) || is_blind(&check.creates));
         if let Some(planned_on) = blind.map(|plan| plan.planned_on).min() {
             by_commit.extend(self.unreviewed(planned_on, check.commit));
@@ -210,6 +236,16 @@ impl Oracle {
             has_ended: false,
         });
         self.denials.len() - 1
+    }
+
+    /// The latest denial has the id of an earlier one, which must be the same in all that counts.
+    pub fn forget_repeated_denial(&mut self) {
+        let repeated = self.denials.pop().unwrap();
+        let is_same = |it: &Denial| {
+            (it.check.commit, &it.check.creates, it.required)
+                == (repeated.check.commit, &repeated.check.creates, repeated.required)
+        };
+        assert!(self.denials.iter().any(|it| is_same(it) && it.authority.is_none()));
     }
 
     /// `on-call` is an emergency approver.
