@@ -367,6 +367,14 @@ impl History {
         self.run_job(self.oracle.last_apply.max(1), None).await;
     }
 
+    /// Some routes are called too seldom for evenly spread failures to hit them.
+    fn fail_one_route(&mut self) {
+        let routes =
+            ["/contents/", "/git/trees/", "/git/ref/", "/commits", "/compare/", "/activity", "/permission", "/reviews"];
+        let route = self.random.choice(routes).unwrap();
+        self.world.hub().fail_next(route, self.random.choice([404, 404, 422, 500]).unwrap(), 1);
+    }
+
     async fn step(&mut self) {
         match self.random.u8(..20) {
             0..=4 if self.open.len() < 2 => self.propose().await,
@@ -399,6 +407,9 @@ async fn explore(first_seed: u64, percent_failing: u8) {
     for seed in first_seed..first_seed + seeds {
         let mut history = History::new(seed, percent_failing).await;
         for _ in 0..STEPS {
+            if percent_failing > 0 {
+                history.fail_one_route();
+            }
             history.step().await;
         }
         history.seen.into_iter().for_each(|(answer, count)| *seen.entry(answer).or_default() += count);
