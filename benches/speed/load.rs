@@ -35,7 +35,7 @@ impl Connection {
         let head = format!("POST {path} HTTP/1.1\r\n{headers}content-length: {}\r\n\r\n", body.len());
         self.0.write_all_buf(&mut Buf::chain(head.as_bytes(), body)).await.unwrap();
         self.1.clear();
-        while !self.1.ends_with(b"\r\n\r\n") && !self.1.ends_with(b"]}") && !self.1.ends_with(b"\"}") {
+        while !self.1.ends_with(b"\r\n\r\n") && !self.1.ends_with(b"}}") {
             assert!(self.0.read_buf(&mut self.1).await.unwrap() > 0);
         }
         assert!(self.1.starts_with(b"HTTP/1.1 20"), "{}", String::from_utf8_lossy(&self.1));
