@@ -43,6 +43,8 @@ pub struct Denial {
     pub check: Check,
     authors: Names,
     required: usize,
+    /// `required_approvals` at the tip, when it was denied.
+    required_at_tip: usize,
     approvers: Names,
     /// The kind of its authority, once it is approved.
     pub authority: Option<&'static str>,
@@ -230,6 +232,7 @@ impl Oracle {
             check: check.clone(),
             authors: by_commit.iter().flat_map(|it| self.commits[*it].authors.clone()).collect(),
             required: self.required.max(self.commits[check.commit].required),
+            required_at_tip: self.required,
             approvers: Names::new(),
             authority: None,
             is_used: false,
@@ -250,6 +253,9 @@ impl Oracle {
 
     /// `on-call` is an emergency approver.
     pub fn approve(&mut self, index: usize, login: &str) {
+        if login != "admin" && self.denials[index].required_at_tip != self.required {
+            return;
+        }
         let may_approve = if self.denials[index].required == 0 { login != "reader" } else { self.is_approver(login) };
         let denial = &mut self.denials[index];
         if may_approve {
