@@ -83,8 +83,8 @@ CREATE TABLE announced_pushes (
 );
 CREATE INDEX announced_pushes_by_pull ON announced_pushes (github_id, pull);
 
--- Of a review against a branch that nothing is deployed from: that branch's commit at the time.
-ALTER TABLE reviews ADD COLUMN base text;
+-- The pull request's base at the time of the review. Null for a review from before this migration.
+ALTER TABLE reviews ADD COLUMN base text, ADD COLUMN base_branch text;
 
 ALTER TABLE queue_entries
     -- Set when a webhook told of the entry.

@@ -148,7 +148,7 @@ impl Assessor<'_> {
         if !is_approver(self.policy, &opinion.by, &opinion.access.teams) {
             return Err("they are not among this stack's approvers");
         }
-        if self.made_last_change(|push| opinion.by.is_among(&push.by)) {
+        if self.made_last_change(|push| opinion.by.is_among(push.people())) {
             return Err("they made the last push that changed the plan");
         }
         let mut newest_first = reviews.iter().rev().map(|review| self.count_review(review));
@@ -219,7 +219,9 @@ impl Assessor<'_> {
                 (Some(Likeness::Different) | None, true) => files != Files::NONE,
                 // A bot that pushes on top of a person's change is no second person.
                 (Some(Likeness::Different), false) => touches_stack && push.by.as_ref().is_some_and(|it| !it.is_bot),
-                (Some(Likeness::EqualButBlind) | None, false) => false,
+                // In a promotion, most merges have no plan of their own.
+                (None, false) => touches_stack && !push.merged_from.is_empty(),
+                (Some(Likeness::EqualButBlind), false) => false,
             };
             if changed_the_plan {
                 return suspected(push);

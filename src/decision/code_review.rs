@@ -37,7 +37,8 @@ struct Reviewer {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct PushedFiles {
-    by: Option<Person>,
+    /// Empty if the pusher is unknown.
+    by: Vec<Person>,
     files: Files,
 }
 
@@ -61,7 +62,7 @@ pub(super) fn required_approvals(policy: &Policy, opener: &Person, has_sole_push
 
 impl CodeReview {
     pub fn new(pull: &PullRecord, accepted_for: Vec<String>) -> Self {
-        let pushers = pull.pushes.iter().filter_map(|push| push.by.clone());
+        let pushers = pull.pushes.iter().flat_map(|push| push.people().cloned());
         let reviewers = pull.approvers().map(|(opinion, reviews)| Reviewer {
             person: opinion.by.clone(),
             teams: opinion.access.teams.clone(),
@@ -77,8 +78,15 @@ impl CodeReview {
             is_accepted: false,
             accepted_for,
             reviewers: reviewers.collect(),
-            last_pushes: last_pushes.map(|it| PushedFiles { by: it.by.clone(), files: pull.changed_by(it) }).collect(),
+            last_pushes: last_pushes
+                .map(|it| PushedFiles { by: it.people().cloned().collect(), files: pull.changed_by(it) })
+                .collect(),
         }
+    }
+
+    /// How many approvals the policy asks of this pull request.
+    pub(super) fn required_approvals(&self, policy: &Policy) -> usize {
+        required_approvals(policy, &self.opener, self.has_sole_pusher)
     }
 
     /// Whether `policy` permits this change to the `files` of its stack.
@@ -91,12 +99,12 @@ impl CodeReview {
             let pushed_last = last_push.is_some_and(|push| reviewer.person.is_among(&push.by));
             is_approver(policy, &reviewer.person, &reviewer.teams) && !reviewer.unseen.touch(files) && !pushed_last
         };
-        let required = match (required_approvals(policy, &self.opener, self.has_sole_pusher), stage) {
+        let required = match (self.required_approvals(policy), stage) {
             (0, Stage::Queued | Stage::Merged) => 0,
             // Where the merge is the approval, opening a pull request is not.
             (0, Stage::Open) => 1,
             // One of the reviewers may be the unknown pusher.
-            (count, _) if last_push.is_some_and(|push| push.by.is_none()) => count + 1,
+            (count, _) if last_push.is_some_and(|push| push.by.is_empty()) => count + 1,
             (count, _) => count,
         };
         !self.has_request_for_changes && self.reviewers.iter().filter(vouches).count() >= required

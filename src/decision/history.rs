@@ -23,6 +23,8 @@ pub struct StackHistory {
     pub last_apply: Option<Position>,
     /// Unreviewed code up to this commit no longer counts. An empty plan doesn't move it past any: the code may act later.
     pub cleared_through: Option<Position>,
+    /// The earlier commits at which a check was denied, since the last check that was allowed.
+    pub denied_at: Vec<Position>,
     /// The service knows nothing of who made this commit, or earlier ones.
     pub followed_after: Position,
     pub approved_denial: Option<ApprovedDenial>,
@@ -96,8 +98,6 @@ pub struct MergedPlan {
     /// The pull request's head, and the commit that the plan was made on.
     pub head: Sha,
     pub base: Option<Sha>,
-    /// False for a stacked pull request, whose base holds other pull requests too.
-    pub is_base_on_branch: bool,
     pub merge_commit: Option<Sha>,
     /// Where it was merged.
     pub position: Position,
@@ -207,12 +207,6 @@ impl Change {
 impl MergedPlan {
     pub(super) fn is_approved(&self) -> bool {
         self.has_changes && self.state != PlanState::Unapproved
-    }
-
-    /// Whether it was made on top of another's change, and so holds whatever of that was not applied.
-    pub(super) fn is_on_top_of(&self, change: &Change) -> bool {
-        let newest_contained = self.base_position.filter(|_| self.is_base_on_branch).unwrap_or(self.position);
-        change.position <= newest_contained && change.pull() != Some(self.pull)
     }
 }
 

@@ -46,8 +46,8 @@ impl PolicyInForce {
         if self.for_people().all(|policy| policy.mode == Mode::Report) { Mode::Report } else { Mode::Enforce }
     }
 
-    pub(super) fn required_approvals(&self) -> u8 {
-        self.before_commit.required_approvals
+    pub(super) fn before_commit(&self) -> &Policy {
+        &self.before_commit
     }
 
     pub(super) fn problem(&self) -> Option<&String> {

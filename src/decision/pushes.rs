@@ -15,6 +15,9 @@ const MOST_PUSHES_COMPARED: usize = 30;
 pub struct Push {
     /// `None` if GitHub doesn't say.
     pub by: Option<Person>,
+    /// If it merged another pull request into the branch: the people who wrote that one.
+    #[serde(default)]
+    pub merged_from: Vec<Person>,
     /// `None` if the pull request had no change of its own before.
     pub before: Option<Sha>,
     pub after: Sha,
@@ -22,10 +25,17 @@ pub struct Push {
     pub at: Option<OffsetDateTime>,
 }
 
+impl Push {
+    /// Everyone whose work it brought.
+    pub(super) fn people(&self) -> impl Iterator<Item = &Person> {
+        self.by.iter().chain(&self.merged_from)
+    }
+}
+
 impl PullRecord {
     /// Whether the opener made every push. With another base branch it may hold what others pushed there.
     pub(super) fn has_sole_pusher(&self) -> bool {
-        let by_opener = |push: &Push| push.by.as_ref().is_some_and(|pusher| pusher.is(&self.opener));
+        let by_opener = |push: &Push| push.by.is_some() && push.people().all(|pusher| pusher.is(&self.opener));
         let is_complete = self.pushes.last().is_some_and(|first| first.before.is_none());
         is_complete && self.pushes.iter().all(by_opener) && self.retargeted_at.is_none()
     }
@@ -55,7 +65,7 @@ impl PullRecord {
     pub(super) fn pushes_in_question(&self) -> &[Push] {
         let approvers: Vec<_> = self.approvers().map(|(opinion, _)| &opinion.by).collect();
         let may_be_an_approvers = |push: &Push| match &push.by {
-            Some(pusher) => pusher.is_among(approvers.iter().copied()),
+            Some(_) => push.people().any(|pusher| pusher.is_among(approvers.iter().copied())),
             None => !approvers.is_empty(),
         };
         let count = self.pushes.iter().rposition(may_be_an_approvers).map_or(0, |oldest| oldest + 1);

@@ -35,7 +35,7 @@ pub enum Reason {
     UnreviewedSinceReview(Unreviewed),
     /// The plan has a phantom update, which could hide this.
     UnreviewedSinceApply(Unreviewed),
-    /// The plan of `pull` was made on top of this, and too few people other than its authors approved that plan.
+    /// The plan of `pull` was merged on top of this, and too few people other than its authors approved that plan.
     UnreviewedBeneath {
         change: Unreviewed,
         pull: PullNumber,

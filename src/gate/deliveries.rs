@@ -9,7 +9,7 @@ use crate::decision::Push;
 use crate::error::Result;
 use crate::github::webhook::{Event, Payload};
 use crate::store::jobs::{Batch, Installed, Job};
-use crate::store::pulls::ReviewCommit;
+use crate::store::pulls::ReviewRow;
 use crate::store::queue::{self, QueueRow};
 use crate::store::{Db, Store, deliveries, unanswered};
 
@@ -49,11 +49,19 @@ async fn take_in(db: &mut Db, event: Event, at: Installed) -> Result<Vec<Job>> {
         Event::BranchPushed { name } => Job::Branch(at, name),
         Event::PullChanged { pull } | Event::Command { pull } => Job::Pull(at, pull),
         Event::PullPushed { pull, by, before, after } => {
-            deliveries::save_push(db, at.repository, pull, &Push { by: Some(by), before, after, at: None }).await?;
+            deliveries::save_push(
+                db,
+                at.repository,
+                pull,
+                &Push { by: Some(by), merged_from: Vec::new(), before, after, at: None },
+            )
+            .await?;
             Job::Pull(at, pull)
         }
-        Event::Reviewed { pull, review, commit } => {
-            deliveries::save_review(db, &ReviewCommit { id: review, commit }).await?;
+        Event::Reviewed { pull, review, commit, base } => {
+            let base_branch = base.as_ref().and_then(|base| base.branch.clone());
+            let row = ReviewRow { id: review, commit, base: base.and_then(|base| base.sha), base_branch };
+            deliveries::save_review(db, &row).await?;
             Job::Pull(at, pull)
         }
         Event::RewriteNeeded { pulls } => {

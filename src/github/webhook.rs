@@ -43,6 +43,7 @@ pub enum Event {
         pull: PullNumber,
         review: i64,
         commit: Sha,
+        base: Option<Base>,
     },
     Command {
         pull: PullNumber,
@@ -93,9 +94,17 @@ pub struct Repository {
 struct Pull {
     number: PullNumber,
     head: Option<Object>,
+    base: Option<Base>,
     /// Set on an issue that is a pull request.
     #[serde(skip_serializing)]
     pull_request: Option<serde::de::IgnoredAny>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Base {
+    pub sha: Option<Sha>,
+    #[serde(rename = "ref")]
+    pub branch: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -146,7 +155,7 @@ impl Payload {
             }
             ("pull_request", Some(pull)) => self.push(pull, action).or(Some(Event::PullChanged { pull: pull.number })),
             ("pull_request_review", Some(pull)) => {
-                self.review(pull.number, action).or(Some(Event::PullChanged { pull: pull.number }))
+                self.review(pull, action).or(Some(Event::PullChanged { pull: pull.number }))
             }
             ("issue_comment", Some(issue)) if issue.pull_request.is_some() => self.comment(issue.number, action),
             ("merge_group", _) => self.merge_group(action).or(Some(Event::QueueChanged)),
@@ -172,9 +181,14 @@ impl Payload {
         }
     }
 
-    fn review(&self, pull: PullNumber, action: &str) -> Option<Event> {
+    fn review(&self, pull: &Pull, action: &str) -> Option<Event> {
         let review = self.review.as_ref().filter(|_| action == "submitted")?;
-        Some(Event::Reviewed { pull, review: review.id, commit: review.commit_id.clone()? })
+        Some(Event::Reviewed {
+            pull: pull.number,
+            base: pull.base.clone(),
+            review: review.id,
+            commit: review.commit_id.clone()?,
+        })
     }
 
     fn merge_group(&self, action: &str) -> Option<Event> {

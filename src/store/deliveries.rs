@@ -3,10 +3,10 @@
 use sqlx::types::Json;
 use sqlx::{query, query_scalar};
 
-use super::pulls::ReviewCommit;
+use super::pulls::ReviewRow;
 use super::{Db, Result, json};
 use crate::decision::Push;
-use crate::ids::{GitHubId, PullNumber};
+use crate::ids::{GitHubId, PullNumber, Sha};
 
 /// False if it is a repeat.
 pub async fn insert(db: &mut Db, guid: &str, event: &str, payload: &impl serde::Serialize) -> Result<bool> {
@@ -15,13 +15,16 @@ pub async fn insert(db: &mut Db, guid: &str, event: &str, payload: &impl serde::
     Ok(insert.execute(db).await?.rows_affected() > 0)
 }
 
-/// A webhook knows a review's commit better than a later read does.
-pub async fn save_review(db: &mut Db, review: &ReviewCommit) -> Result<()> {
+/// A webhook knows what a review was for better than a later read does.
+pub async fn save_review(db: &mut Db, review: &ReviewRow) -> Result<()> {
     let save = query!(
-        "INSERT INTO reviews VALUES ($1, $2, true)
-         ON CONFLICT (id) DO UPDATE SET commit = $2, from_webhook = true WHERE NOT reviews.from_webhook",
+        "INSERT INTO reviews VALUES ($1, $2, true, $3, $4)
+         ON CONFLICT (id) DO UPDATE SET commit = $2, from_webhook = true, base = $3, base_branch = $4
+         WHERE NOT reviews.from_webhook",
         review.id,
         review.commit.as_str(),
+        review.base.as_ref().map(Sha::as_str),
+        review.base_branch,
     );
     save.execute(db).await.map(drop)
 }

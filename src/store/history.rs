@@ -53,7 +53,6 @@ pub struct UnspentRow {
     pub pull: PullNumber,
     pub commit: Sha,
     pub base: Option<Sha>,
-    pub anchor: Option<Sha>,
     pub approved: bool,
     pub approvals: Json<Vec<Approval>>,
     pub notes: Vec<String>,
@@ -76,7 +75,7 @@ macro_rules! select_unspent {
         query_as!(
             UnspentRow,
             r#"WITH line AS NOT MATERIALIZED (SELECT position, sha FROM commits WHERE repository_id = $1 AND branch = $2)
-               SELECT p.id, p.pull, p.commit, p.base AS "base: _", p.anchor AS "anchor: _",
+               SELECT p.id, p.pull, p.commit, p.base AS "base: _",
                    p.approved, p.notes, p.empty, p.blind, p.uploaded_at,
                    p.allowed_commit AS "allowed_commit: _", u.merge_commit AS "merge_commit?: _",
                    u.code_review AS "code_review?: _", u.changes_policy AS "changes_policy?",
@@ -103,6 +102,28 @@ pub async fn merged_plans(db: &mut Db, branch: BranchKey<'_>, stack: StackId) ->
 
 pub async fn plan_if_unspent(db: &mut Db, branch: BranchKey<'_>, id: PlanId) -> Result<Option<UnspentRow>> {
     select_unspent!(branch, "p.id = $3", id.0).fetch_optional(db).await
+}
+
+/// Where the stack's checks were denied on the branch before `commit`, since the last one that was allowed.
+pub async fn denied_before(
+    db: &mut Db,
+    branch: BranchKey<'_>,
+    stack: StackId,
+    commit: Position,
+) -> Result<Vec<Position>> {
+    let positions = query_scalar!(
+        r#"SELECT position AS "position: Position" FROM commits
+           WHERE repository_id = $1 AND branch = $2 AND position < $4 AND sha = ANY (ARRAY(
+               SELECT commit FROM checks WHERE stack_id = $3 AND id > coalesce(
+                   (SELECT id FROM checks WHERE stack_id = $3 AND allowed ORDER BY id DESC LIMIT 1),
+                   '00000000-0000-0000-0000-000000000000')))
+           ORDER BY position"#,
+        branch.repository.0,
+        branch.name,
+        stack.0,
+        commit.0,
+    );
+    positions.fetch_all(db).await
 }
 
 /// The plans that were allowed at other commits, and were not yet spent at `since`.

@@ -206,32 +206,35 @@ pub async fn with_heads(db: &mut Db, repository: RepositoryId, heads: &[Sha]) ->
     select!("repository_id = $1 AND head = ANY ($2) ORDER BY number", repository.0, heads as &[Sha]).fetch_all(db).await
 }
 
-pub struct ReviewCommit {
-    pub id: i64,
-    pub commit: Sha,
-}
-
-/// A review as it was first recorded.
+/// What a review was for, as it was first recorded.
 pub struct ReviewRow {
     pub id: i64,
     pub commit: Sha,
     pub base: Option<Sha>,
+    pub base_branch: Option<String>,
 }
 
-/// Records the commits of the reviews that are new, and `base` for those that have none.
-pub async fn record_reviews(db: &mut Db, reviews: &[ReviewCommit], base: Option<&Sha>) -> Result<Vec<ReviewRow>> {
-    let (ids, commits): (Vec<_>, Vec<_>) = reviews.iter().map(|review| (review.id, review.commit.to_string())).unzip();
+/// Records the reviews that are new. Returns all of them as they were first recorded.
+pub async fn record_reviews(db: &mut Db, reviews: &[ReviewRow]) -> Result<Vec<ReviewRow>> {
+    let ids: Vec<_> = reviews.iter().map(|review| review.id).collect();
+    let commits: Vec<_> = reviews.iter().map(|review| review.commit.to_string()).collect();
+    let bases: Vec<_> = reviews.iter().map(|review| review.base.as_ref().map(Sha::to_string)).collect();
+    let branches: Vec<_> = reviews.iter().map(|review| review.base_branch.clone()).collect();
     let record = query!(
-        "INSERT INTO reviews SELECT *, false, $3 FROM unnest($1::bigint[], $2::text[]) ORDER BY 1
-         ON CONFLICT (id) DO UPDATE SET base = $3 WHERE reviews.base IS NULL AND $3::text IS NOT NULL",
+        "INSERT INTO reviews (id, commit, base, base_branch, from_webhook)
+         SELECT *, false FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[]) ORDER BY 1 ON CONFLICT DO NOTHING",
         &ids,
         &commits,
-        base.map(Sha::as_str),
+        &bases as &[Option<String>],
+        &branches as &[Option<String>],
     );
     record.execute(&mut *db).await?;
-    query_as!(ReviewRow, r#"SELECT id, commit, base AS "base: _" FROM reviews WHERE id = ANY ($1)"#, &ids)
-        .fetch_all(db)
-        .await
+    let recorded = query_as!(
+        ReviewRow,
+        r#"SELECT id, commit, base AS "base: _", base_branch FROM reviews WHERE id = ANY ($1)"#,
+        &ids
+    );
+    recorded.fetch_all(db).await
 }
 
 pub struct ListedPull {

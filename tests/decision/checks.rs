@@ -241,11 +241,41 @@ fn a_plan_that_holds_an_unreviewed_change_needs_a_reviewer_who_is_not_its_author
             Stack::under(BOT).merge(reviewed_too_early).merge(bump()).check(matching()),
             "unreviewed_code",
         ),
-        ("the plan was made before", pushed().merge_planned_on(0, bump()).check(matching()), by_merge),
+        ("whatever base the plan names", pushed().merge_planned_on(0, bump()).check(matching()), "unreviewed_code"),
+        ("it came after the merge", Stack::under(BOT).merge(bump()).push("cowboy", "a.tf").check(matching()), by_merge),
         (
-            "on a branch that may hold it",
-            pushed().merge_planned_on(0, bump()).stacked().check(matching()),
+            "it had an effect later",
+            pushed().with_empty_plan().denied().merge(bump()).check(matching()),
             "unreviewed_code",
+        ),
+        ("from before the first apply", pushed().never_applied().merge(bump()).check(matching()), by_merge),
+        ("but denied", pushed().never_applied().denied().merge(bump()).check(matching()), "unreviewed_code"),
+        (
+            "or reviewed by its pusher",
+            pushed().never_applied().merge(bump().approve("cowboy")).check(matching()),
+            "unreviewed_code",
+        ),
+        ("Markdown", Stack::under(BOT).push("x", "a.md").merge(bump()).check(matching()), by_merge),
+        (
+            "Markdown that was denied",
+            Stack::under(BOT).push("x", "a.md").denied().merge(bump()).check(matching()),
+            "unreviewed_code",
+        ),
+        (
+            "its author needs more approvals than others",
+            Stack::under("required_approvals = 0\nrequired_approvals_by_author = { intern = 1 }")
+                .merge(Pull::by("intern").plan("a"))
+                .merge(unreviewed("b"))
+                .check(matching()),
+            "unreviewed_code",
+        ),
+        (
+            "its approval was carried past a new push",
+            Stack::new()
+                .merge(reviewed("a").push("author", &["main.tf"]).plan("a"))
+                .merge(Pull::by("reviewer").plan("b").approve("author"))
+                .check(matching()),
+            "allow: review, by author",
         ),
         (
             "it was applied",

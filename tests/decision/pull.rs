@@ -58,8 +58,17 @@ impl Pull {
         let mut diff: Diff = before.as_ref().map(|before| self.record.diffs[before].clone()).unwrap_or_default();
         diff.0.extend(files.iter().map(|file| ((*file).to_owned(), head.to_string())));
         self.record.diffs.insert(head.clone(), diff);
-        self.record.pushes.insert(0, Push { by: person(pusher), before, after: head.clone(), at: Some(now) });
+        self.record.pushes.insert(
+            0,
+            Push { by: person(pusher), merged_from: Vec::new(), before, after: head.clone(), at: Some(now) },
+        );
         self.record.head = head;
+        self
+    }
+
+    /// The last push merged another pull request, which this person worked on.
+    pub fn merged_from(mut self, login: &str) -> Self {
+        self.record.pushes[0].merged_from.extend(person(login));
         self
     }
 

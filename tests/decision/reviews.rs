@@ -125,6 +125,22 @@ fn a_review_does_not_count_if_the_reviewer_made_the_last_push_that_changed_the_p
             usually(planned().push("reviewer", &["a.tf"]).push("author", &["notes.txt"]).plan("b").approve("reviewer")),
             "no",
         ),
+        (
+            "they worked on what was merged into it",
+            usually(planned().push("x", &["a.tf"]).merged_from("reviewer").plan("b").approve("reviewer")),
+            "no",
+        ),
+        (
+            "in a promotion, someone else's merge came later",
+            usually(
+                Pull::pushed_by("release[bot]", "reviewer", &["a.tf"])
+                    .push("x", &["b.tf"])
+                    .merged_from("x")
+                    .plan("a")
+                    .approve("reviewer"),
+            ),
+            "review reviewer",
+        ),
         ("the pusher is unknown", usually(planned().push("", &["main.tf"]).plan("b").approve("reviewer")), "no"),
         (
             "one of two reviewers can't be the unknown pusher",

@@ -83,6 +83,7 @@ impl Stack {
             changes: Vec::new(),
             last_apply: Some(Position(0)),
             cleared_through: Some(Position(0)),
+            denied_at: Vec::new(),
             followed_after: Position(0),
             approved_denial: None,
             started_by: None,
@@ -146,7 +147,6 @@ impl Stack {
                 uploaded_at: at(0),
                 head: Sha(format!("head of {number}")),
                 base: Some(Sha(format!("c{base}"))),
-                is_base_on_branch: true,
                 merge_commit: Some(Sha(format!("c{position}"))),
                 position,
                 base_position: Some(base),
@@ -190,9 +190,14 @@ impl Stack {
         self
     }
 
-    /// The last plan was made on another pull request's branch.
-    pub fn stacked(mut self) -> Self {
-        self.history.plans.last_mut().unwrap().is_base_on_branch = false;
+    pub fn denied(mut self) -> Self {
+        self.history.denied_at.push(self.tip());
+        self
+    }
+
+    pub fn never_applied(mut self) -> Self {
+        self.history.last_apply = None;
+        self.history.cleared_through = None;
         self
     }
 

@@ -188,11 +188,14 @@ async fn an_empty_plan_does_not_end_a_pushers_part() {
 
 #[tokio::test]
 async fn in_a_promotion_the_change_is_its_authors_and_not_the_mergers() {
-    for (reviewer, conclusion) in [("merger", "success"), ("author", "action_required")] {
+    for (reviewer, conclusion) in [("merger", "success"), ("author", "action_required"), ("helper", "action_required")]
+    {
         let world = World::with("[[policy]]\ndeploy_branch = 'prod'", &[]).await;
         let first = world.hub().tip("main");
         world.hub().set_branch("prod", &first, "founder");
         let change = world.hub().open("author", &[("main.tf", "a")]);
+        world.hub().push_to(change, "helper", &[("main.tf", "b")]);
+        world.settle().await;
         world.merge(change).await;
         let promotion = world.hub().open_between("release[bot]", "main", "prod");
         world.upload(promotion, plan("", "a=1")).await;

@@ -91,11 +91,11 @@ async fn rewriting_a_lower_layer_moves_no_code_past_the_upper_layers_review() {
     let upper = world.hub().open_on_top(lower, "author", &[("main.tf", "a")]);
     world.upload(upper, plan("", "a=?")).await;
     world.hub().approve(upper, "reviewer");
-    world.settle().await;
     world.hub().set_branch("clean", &main, "author");
     let clean = world.hub().push("clean", "author", &[("README.md", "Words.")]);
     world.hub().set_branch("topic/1", &clean, "author");
     world.hub().approve(lower, "reviewer");
+    world.settle().await;
     let commit = world.hub().merge_stack(upper, Style::Squash);
     world.final_check(&commit, plan("", "a=?")).await.verdict("not_approved").has("the code has changed");
 }

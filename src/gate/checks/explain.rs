@@ -43,7 +43,7 @@ pub(super) fn message(request: &Request, reason: &Reason, other_stacks: &[String
             "The plan of pull request {pull} was applied, and then undone outside Terraform. An approval is used once."
         ),
         Reason::UnreviewedBeneath { change, pull } => format!(
-            "The plan matches that of pull request {pull}, but before that was made, {}. Its effects may be in the plan, \
+            "The plan matches that of pull request {pull}, but before that was merged, {}. Its effects may be in the plan, \
              and too few people other than its authors approved that.",
             unreviewed(change)
         ),

@@ -26,6 +26,7 @@ pub(super) struct Rows {
     pub uploaded_for: Option<PullNumber>,
     pub last_apply: Option<Position>,
     pub cleared_through: Option<Position>,
+    pub denied_at: Vec<Position>,
     pub followed_after: Position,
     /// The part of the branch that matters. Before a merge it ends at the tip, and otherwise at the commit.
     pub after: Position,
@@ -66,6 +67,7 @@ impl Rows {
             uploaded_for: None,
             last_apply: None,
             cleared_through: None,
+            denied_at: Vec::new(),
             followed_after: Position(0),
             after: Position(0),
             through: Position(0),
@@ -141,6 +143,8 @@ impl Rows {
         let bases = all_plans.filter(|plan| !plan.empty).map(|plan| plan.reviewed_position);
         self.after = history_start(through, self.cleared_through, self.followed_after, bases);
         self.through = through;
+        let commit = positions.commit.unwrap_or(through.next());
+        self.denied_at = history::denied_before(db, branch, self.stack.id, commit).await?;
         self.changes = changes::within(db, branch, self.after, through).await?;
 
         let mut covered = self.after;

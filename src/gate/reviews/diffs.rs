@@ -7,6 +7,7 @@ use crate::decision::{Diff, Files, PullRecord};
 use crate::error::Result;
 use crate::gate::diffs::diff_of;
 use crate::ids::Sha;
+use crate::store::pulls::ReviewRow;
 
 impl Assessor<'_> {
     /// The pull request's own diff at each head that matters.
@@ -29,23 +30,24 @@ impl Assessor<'_> {
     }
 
     /// Rewriting the branch below a pull request moves that branch's code into its diff, though its head stays the same.
-    pub(super) async fn base_that_may_be_rewritten(&self) -> Result<Option<Sha>> {
-        let branch = &self.pull().base.branch;
-        if *branch == self.repository.default_branch {
+    /// Returns the files in which the diff, or what was merged, differs from what the review saw. `None` if the base was
+    /// the default branch or a deploy branch.
+    pub(super) async fn changed_since(&self, review: &ReviewRow) -> Result<Option<Files>> {
+        let ReviewRow { commit, base: Some(base), base_branch: Some(branch), .. } = review else { return Ok(None) };
+        if *branch == self.repository.default_branch || self.is_deploy_branch(branch).await? {
             return Ok(None);
         }
-        let deploy_branches =
-            self.reviews.policies.deploy_branches(&mut *self.reviews.store.db().await?, self.repository).await?;
-        if deploy_branches.contains(branch) { Ok(None) } else { self.base().await.map(Some) }
-    }
-
-    /// The files in which the diff, or what was merged, differs from the diff of an earlier base and head.
-    pub(super) async fn changed_since(&self, base: &Sha, head: &Sha) -> Result<Files> {
         let now = match self.landing.and_then(|landing| landing.before.zip(landing.merge_commit)) {
             Some((before, merge_commit)) => self.diff(before, merge_commit).await?,
             None => self.diff(&self.base().await?, &self.pull().head.sha).await?,
         };
-        Ok(self.diff(base, head).await?.zip(now).map_or(Files::Unknown, |(then, now)| then.differences(&now)))
+        let then = self.diff(base, commit).await?;
+        Ok(Some(then.zip(now).map_or(Files::Unknown, |(then, now)| then.differences(&now))))
+    }
+
+    async fn is_deploy_branch(&self, branch: &str) -> Result<bool> {
+        let db = &mut *self.reviews.store.db().await?;
+        Ok(self.reviews.policies.deploy_branches(db, self.repository).await?.contains(branch))
     }
 
     /// `None` if GitHub can't make it.

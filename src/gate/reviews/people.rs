@@ -9,7 +9,7 @@ use crate::gate::Linked;
 use crate::gate::questions::Questions;
 use crate::github::model::{self, Event, User};
 use crate::ids::Person;
-use crate::store::pulls::{self, ReviewCommit, ReviewRow};
+use crate::store::pulls::{self, ReviewRow};
 
 /// A team that GitHub doesn't list for long, such as a misspelt one, has no members.
 pub async fn team_members(questions: &Questions, repository: &Linked, team: &str) -> Result<Vec<Person>> {
@@ -89,11 +89,18 @@ impl Assessor<'_> {
         if listed.is_empty() {
             return Ok(Vec::new());
         }
-        let commit_of =
-            |review: &model::Review| Some(ReviewCommit { id: review.id, commit: review.commit_id.clone()? });
-        let commits: Vec<_> = listed.iter().filter_map(commit_of).collect();
-        let base = self.base_that_may_be_rewritten().await?;
-        let recorded = pulls::record_reviews(&mut *self.reviews.store.db().await?, &commits, base.as_ref()).await?;
+        let base = &self.pull().base;
+        let as_now = |review: &model::Review| {
+            let commit = review.commit_id.clone()?;
+            Some(ReviewRow {
+                id: review.id,
+                commit,
+                base: Some(base.sha.clone()),
+                base_branch: Some(base.branch.clone()),
+            })
+        };
+        let rows: Vec<_> = listed.iter().filter_map(as_now).collect();
+        let recorded = pulls::record_reviews(&mut *self.reviews.store.db().await?, &rows).await?;
         let mut reviews = Vec::new();
         for review in listed {
             let state = match review.state.to_uppercase().as_str() {
@@ -105,9 +112,7 @@ impl Assessor<'_> {
             let (Some(user), Some(at)) = (review.user, review.submitted_at) else { continue };
             let recorded = recorded.iter().find(|row| row.id == review.id);
             let changed_since = match recorded {
-                Some(ReviewRow { commit, base: Some(base), .. }) if state == ReviewState::Approved => {
-                    Some(self.changed_since(base, commit).await?)
-                }
+                Some(recorded) if state == ReviewState::Approved => self.changed_since(recorded).await?,
                 _ => None,
             };
             reviews.push(Review {

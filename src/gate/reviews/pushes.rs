@@ -9,8 +9,9 @@ use super::Assessor;
 use crate::decision::Push;
 use crate::error::{Code, Result};
 use crate::gate::questions::Answer;
-use crate::github::model::{Activity, Pull};
-use crate::ids::Sha;
+use crate::github::model::Activity;
+use crate::ids::{Person, Sha};
+use crate::store::pulls::PullKey;
 use crate::store::{deliveries, pulls};
 
 /// Of a hundred pushes each. Who made earlier ones counts as unknown.
@@ -45,7 +46,13 @@ impl Sources {
                 // Someone unknown pushed all that came after the newest head that is known from before.
                 let is_older = |push: &&Push| push.after != head && chain.iter().all(|later| later.after != push.after);
                 let newest_known = self.activity.iter().chain(&self.stored).find(is_older);
-                Push { by: None, before: newest_known.map(|push| push.after.clone()), after: head, at: None }
+                Push {
+                    by: None,
+                    merged_from: Vec::new(),
+                    before: newest_known.map(|push| push.after.clone()),
+                    after: head,
+                    at: None,
+                }
             });
             next = push.before.clone();
             chain.push(push);
@@ -108,6 +115,7 @@ impl Assessor<'_> {
         let as_push = |it: &Activity| {
             Some(Push {
                 by: it.pusher(),
+                merged_from: Vec::new(),
                 before: it.before().cloned(),
                 after: it.after()?.clone(),
                 at: Some(it.timestamp),
@@ -140,12 +148,22 @@ impl Assessor<'_> {
         Ok(pushes)
     }
 
-    /// The change that a merge brings to the branch is by that pull request's opener, not by who pressed the button.
+    /// The change that a merge brings to the branch is by those who wrote that pull request. Who pressed the button counts
+    /// only if they are not all known, or a bot opened it.
     async fn credit_merges(&self, pushes: &mut [Push], merges: &[Sha]) -> Result<()> {
         let recent = self.repository.remote.recent_pulls().await?;
         for push in pushes.iter_mut().filter(|push| merges.contains(&push.after)) {
-            let opener = recent.iter().find(|pull| pull.merge_commit() == Some(&push.after)).map(Pull::opener);
-            push.by = opener.filter(|opener| !opener.is_bot).or(push.by.take());
+            let Some(merged) = recent.iter().find(|pull| pull.merge_commit() == Some(&push.after)) else { continue };
+            let key = PullKey { number: merged.number, ..self.key };
+            let its_pushes =
+                key.get(&mut *self.reviews.store.db().await?).await?.map(|row| row.pushes.0).unwrap_or_default();
+            let pushers = its_pushes.iter().flat_map(|it| it.by.iter().chain(&it.merged_from)).cloned();
+            push.merged_from = Person::distinct([merged.opener()].into_iter().chain(pushers));
+            let is_whole =
+                its_pushes.first().is_some_and(|last| last.after == merged.head.sha) && all_named(&its_pushes);
+            if is_whole && !merged.opener().is_bot {
+                push.by = Some(merged.opener());
+            }
         }
         Ok(())
     }

@@ -82,6 +82,8 @@ pub struct Oracle {
     pub last_apply: usize,
     /// Unreviewed code up to this commit no longer counts.
     pub cleared_through: usize,
+    /// Where checks were denied, since the last one that was allowed.
+    pub denied_at: Vec<usize>,
 }
 
 impl Oracle {
@@ -135,6 +137,10 @@ impl Oracle {
             Err("superseded") => Answer::Deny { verdict: "superseded", denial: None },
             Err(verdict) => Answer::Deny { verdict, denial: Some(self.add_denial(check, &unspent)) },
         };
+        match answer {
+            Answer::Allow { .. } => self.denied_at.clear(),
+            Answer::Deny { .. } => self.denied_at.push(check.commit),
+        }
         self.set_life(&undone, Life::Spent);
         answer
     }
@@ -178,18 +184,21 @@ impl Oracle {
         Ok(if carried_out.iter().any(|plan| plan.authority == Some("merge")) { "merge" } else { "review" })
     }
 
-    /// Whether a plan was made on top of a change without a review, and its own reviewers don't make up for that.
+    /// Whether a plan was merged on top of a change without a review, and its own reviewers don't make up for that.
     fn lacks_second_person(&self, plan: &Plan, check: &Check) -> bool {
-        (self.cleared_through + 1..=plan.planned_on).any(|index| {
+        (self.cleared_through + 1..plan.merged_at).any(|index| {
             let commit = &self.commits[index];
-            let is_unapproved = |it: &Plan| it.merged_at == index && it.authority.is_none() && it.life != Life::Spent;
-            let has_unreviewed_code = commit.touches_stack && !commit.is_reviewed && !commit.is_only_policy;
+            let was_denied = self.denied_at.iter().any(|at| (index..plan.merged_at).contains(at));
+            let lacks_review = match self.plans.iter().find(|it| it.merged_at == index && it.life != Life::Spent) {
+                Some(its_plan) => its_plan.authority.is_none(),
+                None => (commit.touches_stack || was_denied) && !commit.is_reviewed && !commit.is_only_policy,
+            };
             let mut required = commit.required.min(self.commits[check.commit].required);
-            if index <= self.last_apply {
+            if index <= self.last_apply && !was_denied {
                 required = required.min(plan.reviewers.len());
             }
             let has_too_few = |author: &String| plan.reviewers.iter().filter(|it| *it != author).count() < required;
-            (has_unreviewed_code || self.plans.iter().any(is_unapproved)) && commit.authors.iter().any(has_too_few)
+            lacks_review && commit.authors.iter().any(has_too_few)
         })
     }
 
@@ -244,6 +253,7 @@ impl Oracle {
     /// The latest denial has the id of an earlier one, which must be the same in all that counts.
     pub fn forget_repeated_denial(&mut self) {
         let repeated = self.denials.pop().unwrap();
+        self.denied_at.pop();
         let is_same = |it: &Denial| {
             (it.check.commit, &it.check.creates, it.required)
                 == (repeated.check.commit, &repeated.check.creates, repeated.required)
