@@ -36,7 +36,7 @@ pub fn docs_by(author: &str) -> Pull {
 #[test]
 fn every_allow_names_its_authority() {
     let alone = || Stack::under("required_approvals = 0");
-    let denied = |kind, approver| approved().with_denial(kind, approver).check(differing().as_denied());
+    let denied = |kind, approver| approved().with_denial(kind, approver).check(differing().equal_to_denial());
     table([
         ("a review", approved().check(matching()), REVIEWED),
         ("the rest of an approved plan", approved().check(current(Verdict::Remainder)), REVIEWED),
@@ -78,7 +78,7 @@ fn without_an_authority_a_check_is_denied() {
             approved()
                 .with_denial(ApprovalKind::Difference, "other")
                 .placed(Placement::OffBranch(OffBranch::BehindTip))
-                .check(differing().as_denied()),
+                .check(differing().equal_to_denial()),
             "no_plan",
         ),
         ("planning failed", approved().check(current(Verdict::Errored)), "errored"),
@@ -99,7 +99,7 @@ fn without_an_authority_a_check_is_denied() {
             approved()
                 .with_denial(ApprovalKind::Admin, ADMIN)
                 .ordered(Order::LaterCommitAllowed)
-                .check(differing().as_denied()),
+                .check(differing().equal_to_denial()),
             "superseded",
         ),
     ]);
@@ -361,7 +361,7 @@ fn a_failure_is_not_a_fact() {
         ),
         (
             "the denial was approved",
-            unknown().unanswered_for(300).with_denial(ApprovalKind::Admin, ADMIN).check(differing().as_denied()),
+            unknown().unanswered_for(300).with_denial(ApprovalKind::Admin, ADMIN).check(differing().equal_to_denial()),
             "allow: admin",
         ),
         (
@@ -390,12 +390,12 @@ fn drift_shows_that_an_approval_was_used() {
         ("but not at later commits", later(approved().allowed()).undone(Undone::Possibly).check(matching()), "no_plan"),
         (
             "a denial that was used",
-            denial().denial_used().undone(Undone::Yes).check(differing().as_denied()),
+            denial().denial_used().undone(Undone::Yes).check(differing().equal_to_denial()),
             "no_plan",
         ),
         (
             "one that was not",
-            denial().undone(Undone::Yes).check(differing().as_denied()),
+            denial().undone(Undone::Yes).check(differing().equal_to_denial()),
             "allow: difference, by other",
         ),
     ]);

@@ -64,7 +64,7 @@ impl Current {
         Self { destroys: true, ..self }
     }
 
-    pub fn as_denied(self) -> Self {
+    pub fn equal_to_denial(self) -> Self {
         Self { equals_denial: true, ..self }
     }
 }

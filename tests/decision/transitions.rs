@@ -68,14 +68,14 @@ fn a_check_allows_and_spends_plans() {
             "an approved part of a plan",
             after(
                 approved().with_denial(ApprovalKind::Difference, "other"),
-                differing().as_denied().partial().without(1),
+                differing().equal_to_denial().partial().without(1),
             ),
             "allow commit",
         ),
         ("without an App", after(approved().placed(Placement::WithoutApp), matching()), "allow 1, allow commit"),
         (
             "an approved denial",
-            after(with_denial(), differing().as_denied()),
+            after(with_denial(), differing().equal_to_denial()),
             "allow 1, allow commit, last apply, spend 1",
         ),
         ("nothing is left of it", after(with_denial(), empty()), "allow commit, last apply, spend 1, end denials"),
@@ -86,7 +86,7 @@ fn a_check_allows_and_spends_plans() {
         ),
         (
             "or that of a denial",
-            after(with_denial().denial_used().undone(Undone::Yes), differing().as_denied()),
+            after(with_denial().denial_used().undone(Undone::Yes), differing().equal_to_denial()),
             "end denials",
         ),
     ]);
