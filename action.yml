@@ -16,6 +16,8 @@ inputs:
   plan:
     description: A saved plan, its JSON, or Terragrunt's --json-out-dir, relative to working-directory.
     default: tfplan
+  saved:
+    description: For upload and check, the saved plan that a JSON plan was rendered from, or Terragrunt's --out-dir.
   working-directory:
     description: The folder where the plan was made.
     default: .
@@ -72,6 +74,7 @@ runs:
         PLANPARITY_URL: ${{ inputs.url }}
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_STACK: ${{ inputs.stack }}
+        INPUT_SAVED: ${{ inputs.saved }}
         INPUT_PLAN: ${{ inputs.plan }}
         INPUT_EXPORT: ${{ inputs.export }}
         INPUT_WAIT: ${{ inputs.wait }}

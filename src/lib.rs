@@ -20,6 +20,7 @@ pub mod policy;
 pub mod report;
 pub mod rules;
 pub mod server;
+pub mod source;
 pub mod store;
 pub mod value;
 pub mod vault;

@@ -29,7 +29,8 @@ jobs:
           tofu show -json tfplan > plan.json
           token=$(curl -fsS -G "$ACTIONS_ID_TOKEN_REQUEST_URL" --data-urlencode "audience=${URL%/}" \
             --oauth2-bearer "$ACTIONS_ID_TOKEN_REQUEST_TOKEN" | jq -r .value)
-          curl -sS --fail-with-body --retry 5 -L --max-redirs 0 --oauth2-bearer "$token" --data-binary @plan.json \
+          curl -sS --fail-with-body --retry 5 -L --max-redirs 0 --oauth2-bearer "$token" \
+            -F plan=@plan.json -F saved=@tfplan \
             "${URL%/}/v1/repos/$GITHUB_REPOSITORY/plans?stack=prod&pr=$PR&commit=$HEAD"
 
   apply:
@@ -51,6 +52,7 @@ jobs:
           tofu show -json tfplan > plan.json
           token=$(curl -fsS -G "$ACTIONS_ID_TOKEN_REQUEST_URL" --data-urlencode "audience=${URL%/}" \
             --oauth2-bearer "$ACTIONS_ID_TOKEN_REQUEST_TOKEN" | jq -r .value)
-          curl -sS --fail-with-body --retry 5 -L --max-redirs 0 --oauth2-bearer "$token" --data-binary @plan.json \
+          curl -sS --fail-with-body --retry 5 -L --max-redirs 0 --oauth2-bearer "$token" \
+            -F plan=@plan.json -F saved=@tfplan \
             -H 'Accept: text/plain' "${URL%/}/v1/repos/$GITHUB_REPOSITORY/checks?stack=prod&commit=$GITHUB_SHA"
       - run: tofu apply -input=false tfplan

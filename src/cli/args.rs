@@ -24,8 +24,11 @@ pub enum Command {
         config: Option<PathBuf>,
     },
     /// Compare two plans offline
-    #[command(after_help = "Examples:\n  planparity diff approved.json current.json\n  \
-        tofu show -json tfplan | planparity diff approved.json - --policy .github/planparity.toml --stack prod")]
+    #[command(
+        after_help = "Examples:\n  planparity diff approved.tfplan current.tfplan    # in an initialised folder\n  \
+        planparity diff approved.json current.json --saved approved.tfplan current.tfplan --dirs old/prod new/prod\n  \
+        tofu show -json tfplan | planparity diff approved.json - --policy .github/planparity.toml --stack prod"
+    )]
     Diff(Diff),
     /// Upload a pull request's plan
     #[command(after_help = "Examples:\n  planparity upload tfplan --stack prod --export image_url\n  \
@@ -68,10 +71,19 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Diff {
-    /// The output of `show -json`, plain, gzip or zstd, or `-` for standard input
+    /// A saved plan, or the output of `show -json` (plain, gzip or zstd), or `-` for standard input
     pub approved: PathBuf,
     /// The same for the plan that is to be applied
     pub current: PathBuf,
+    /// The saved plans that the two JSON files were rendered from
+    #[arg(long, num_args = 2, value_names = ["APPROVED", "CURRENT"])]
+    pub saved: Vec<PathBuf>,
+    /// The root module in each plan's checkout, for the files that the code reads
+    #[arg(long, num_args = 2, value_names = ["APPROVED", "CURRENT"])]
+    pub dirs: Vec<PathBuf>,
+    /// What renders a saved plan, in this folder [default: whichever can read it]
+    #[arg(long, value_enum, env = "PLANPARITY_TOOL")]
+    pub tool: Option<Tool>,
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
     /// A policy file whose rules apply too
@@ -108,6 +120,9 @@ pub struct Where {
 pub struct Input {
     /// A saved plan, its JSON, `-` for standard input, or Terragrunt's --json-out-dir
     pub file: PathBuf,
+    /// The saved plan that a JSON file was rendered from, or Terragrunt's --out-dir
+    #[arg(long, value_name = "FILE")]
+    pub saved: Option<PathBuf>,
     /// One root module with one state. For a folder, a prefix for its units [default: default]
     #[arg(long, env = "PLANPARITY_STACK")]
     pub stack: Option<String>,

@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use super::args::{Apply, Approved, Check, Expect, Input, Upload, Where};
 use super::{json_line, print, print_report, status};
 use crate::api::Code;
-use crate::client::input::{self, Unit};
+use crate::client::input::{self, Named, Unit};
 use crate::client::{Client, Refusal, actions, git};
 use crate::decision::Outcome;
 use crate::report::markdown::code;
@@ -31,7 +31,8 @@ fn pull(given: Option<u32>) -> anyhow::Result<u32> {
 }
 
 fn units(input: &Input) -> anyhow::Result<Vec<Unit>> {
-    input::units(&input.file, input.stack.as_deref().filter(|stack| !stack.is_empty()), input.tool)
+    let stack = input.stack.as_deref().filter(|stack| !stack.is_empty());
+    input::units(&Named { file: &input.file, saved: input.saved.as_deref(), stack, tool: input.tool })
 }
 
 pub async fn upload(args: &Upload) -> anyhow::Result<()> {

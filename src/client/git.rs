@@ -1,10 +1,15 @@
 //! What the checkout says about its commit.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 fn git(arguments: &[&str]) -> Option<String> {
     let output = Command::new("git").args(arguments).output().ok().filter(|output| output.status.success())?;
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+pub fn top_folder(inside: &Path) -> Option<PathBuf> {
+    git(&["-C", inside.to_str()?, "rev-parse", "--show-toplevel"]).map(PathBuf::from)
 }
 
 pub fn head() -> Option<String> {

@@ -1,20 +1,49 @@
 //! Turns what the user names into plans to send.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 
+use super::checkout::Checkout;
 use super::tool::Tool;
-use crate::plan::unpack::is_packed;
+use crate::plan::unpack::{is_packed, unpack};
+use crate::plan::{self, stored};
+use crate::source::{SavedPlan, is_saved_plan};
+
+/// The most that a compressed plan may unpack to on the user's own machine.
+pub const MAX_BYTES: usize = 2 << 30;
 
 /// The plan of one stack.
 pub struct Unit {
     pub stack: String,
     pub compressed: Bytes,
+    /// What `source` made of the saved plan, compressed too. The saved plan itself is never sent.
+    pub source: Option<Bytes>,
     /// What rendered it, if it was a saved plan.
     pub tool: Option<Tool>,
+}
+
+/// What the user named.
+pub struct Named<'a> {
+    pub file: &'a Path,
+    /// The saved plan, if `file` is its JSON.
+    pub saved: Option<&'a Path>,
+    pub stack: Option<&'a str>,
+    pub tool: Option<Tool>,
+}
+
+/// A plan's JSON, which may be compressed, and its saved plan.
+pub struct PlanFiles {
+    pub json: Vec<u8>,
+    pub saved: Option<SavedFile>,
+    pub tool: Option<Tool>,
+}
+
+pub struct SavedFile {
+    pub path: PathBuf,
+    pub bytes: Vec<u8>,
 }
 
 /// `-` is standard input.
@@ -31,41 +60,71 @@ pub fn read_file(file: &Path) -> anyhow::Result<Vec<u8>> {
     })
 }
 
-pub fn units(input: &Path, stack: Option<&str>, tool: Option<Tool>) -> anyhow::Result<Vec<Unit>> {
-    if !input.is_dir() {
-        return Ok(vec![unit(input, stack.unwrap_or("default").to_owned(), tool)?]);
-    }
-    // Terragrunt writes DIR/UNIT/tfplan.json.
-    let mut units = Vec::new();
-    for entry in walkdir::WalkDir::new(input).sort_by_file_name() {
-        let file = entry?.into_path();
-        if file.ends_with("tfplan.json") {
-            let folder = file.strip_prefix(input)?.parent().unwrap_or(Path::new("")).to_string_lossy();
-            let parts: Vec<_> = stack.into_iter().chain([&*folder]).filter(|part| !part.is_empty()).collect();
-            units.push(unit(&file, if parts.is_empty() { "default".to_owned() } else { parts.join("/") }, tool)?);
+impl PlanFiles {
+    /// If `file` is a saved plan, it is rendered in `folder`.
+    pub fn read(file: &Path, saved: Option<&Path>, tool: Option<Tool>, folder: &Path) -> anyhow::Result<Self> {
+        let bytes = read_file(file)?;
+        if is_saved_plan(&bytes) && file != Path::new("-") {
+            ensure!(saved.is_none(), "{} is a saved plan itself. Give its JSON, or leave out --saved.", file.display());
+            let (tool, json) = Tool::render(tool, file, folder)?;
+            return Ok(Self { json, saved: Some(SavedFile { path: file.to_owned(), bytes }), tool: Some(tool) });
         }
+        let saved = saved.map(|path| read_file(path).map(|bytes| SavedFile { path: path.to_owned(), bytes }));
+        Ok(Self { json: bytes, saved: saved.transpose()?, tool: None })
     }
-    let folder = input.display();
+
+    /// `folder` is the one that was planned.
+    fn into_unit(self, stack: String, folder: &Path) -> anyhow::Result<Unit> {
+        let compress = |bytes: &[u8]| zstd::bulk::compress(bytes, 1).map(Bytes::from);
+        let Some(file) = self.saved else {
+            let compressed = if is_packed(&self.json) { self.json.into() } else { compress(&self.json)? };
+            return Ok(Unit { stack, compressed, source: None, tool: None });
+        };
+        let name = || file.path.display().to_string();
+        let json = Bytes::from(unpack(self.json, MAX_BYTES)?);
+        let saved_plan = SavedPlan::open(&file.bytes, json.len()).with_context(name)?;
+        let checkout = Checkout::find(folder, &file.path, &saved_plan);
+        let outline = plan::outline(json)?;
+        let mut followed = saved_plan.follow(&outline, checkout.as_ref().map(|it| it as _)).with_context(name)?;
+        followed.saved.folders = checkout.and_then(|checkout| checkout.folders(followed.reads.as_ref()));
+        if let Err(why) = &followed.saved.code {
+            eprintln!("planparity: {} is compared as JSON alone: {}.", name(), crate::report::values::printable(why));
+        }
+        let source = compress(&stored::encode_source(&followed.saved))?;
+        Ok(Unit {
+            stack,
+            compressed: compress(&outline.json_without_credentials())?,
+            source: Some(source),
+            tool: self.tool,
+        })
+    }
+}
+
+pub fn units(named: &Named) -> anyhow::Result<Vec<Unit>> {
+    let here = Path::new(".");
+    if !named.file.is_dir() {
+        let files = PlanFiles::read(named.file, named.saved, named.tool, here)?;
+        return Ok(vec![files.into_unit(named.stack.unwrap_or("default").to_owned(), here)?]);
+    }
+    // Terragrunt writes UNIT/tfplan.json below --json-out-dir, and UNIT/tfplan.tfplan below --out-dir.
+    let mut units = Vec::new();
+    for entry in walkdir::WalkDir::new(named.file).sort_by_file_name() {
+        let file = entry?.into_path();
+        if !file.ends_with("tfplan.json") {
+            continue;
+        }
+        let unit = file.strip_prefix(named.file)?.parent().unwrap_or(Path::new(""));
+        let saved = named.saved.unwrap_or(named.file).join(unit).join("tfplan.tfplan");
+        let saved = Some(saved).filter(|saved| named.saved.is_some() || saved.exists());
+        let folder = unit.to_string_lossy();
+        let parts: Vec<_> = named.stack.into_iter().chain([&*folder]).filter(|part| !part.is_empty()).collect();
+        let stack = if parts.is_empty() { "default".to_owned() } else { parts.join("/") };
+        units.push(PlanFiles::read(&file, saved.as_deref(), named.tool, here)?.into_unit(stack, &here.join(unit))?);
+    }
+    let folder = named.file.display();
     ensure!(
         !units.is_empty(),
-        "There is no tfplan.json in {folder}. Run `terragrunt run --all --out-dir SAVED --json-out-dir {folder} -- plan`."
+        "There is no tfplan.json in {folder}. Run `terragrunt run --all --out-dir {folder} --json-out-dir {folder} -- plan`."
     );
     Ok(units)
-}
-
-fn unit(file: &Path, stack: String, chosen: Option<Tool>) -> anyhow::Result<Unit> {
-    let (mut bytes, mut tool) = (read_file(file)?, None);
-    if is_saved_plan(&bytes) && file != Path::new("-") {
-        let (renderer, json) = Tool::render(chosen, file)?;
-        (tool, bytes) = (Some(renderer), json);
-    }
-    let compressed = if is_packed(&bytes) { bytes } else { zstd::bulk::compress(&bytes, 1)? };
-    Ok(Unit { stack, compressed: compressed.into(), tool })
-}
-
-/// A zip file, an encrypted OpenTofu plan, or a pointer to a run in HCP Terraform.
-fn is_saved_plan(bytes: &[u8]) -> bool {
-    let has = |key: &str| memchr::memmem::find(bytes, key.as_bytes()).is_some();
-    bytes.starts_with(b"PK\x03\x04")
-        || !has("\"planned_values\"") && (has("\"encrypted_data\"") || has("\"remote_plan_format\""))
 }

@@ -1,6 +1,7 @@
 //! Calls the service from a CI job. Every call is safe to repeat, and anything unclear is an error.
 
 pub mod actions;
+pub mod checkout;
 pub mod git;
 pub mod input;
 pub mod tool;
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use input::Unit;
+use reqwest::multipart::{Form, Part};
 use reqwest::{RequestBuilder, StatusCode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
@@ -81,20 +83,19 @@ impl Client {
             ("commit", &self.commit),
             ("export", &export.join(",")),
         ];
-        let request = self.http.post(self.route("plans")).query(&query).query(&[("base", base)]);
-        Ok(self.call(request.body(unit.compressed.clone()), self.timeout).await?.1)
+        let request = || self.http.post(self.route("plans")).query(&query).query(&[("base", base)]);
+        Ok(self.call(|| with_plan(request(), unit), self.timeout).await?.1)
     }
 
     pub async fn expect(&self, pull: u32, stacks: &[String]) -> anyhow::Result<()> {
-        let request = self.http.post(self.route(&format!("pulls/{pull}/expected")));
-        self.call::<IgnoredAny>(request.json(&json!({ "commit": self.commit, "stacks": stacks })), self.timeout)
-            .await
-            .map(drop)
+        let expectation = json!({ "commit": self.commit, "stacks": stacks });
+        let request = || self.http.post(self.route(&format!("pulls/{pull}/expected"))).json(&expectation);
+        self.call::<IgnoredAny>(request, self.timeout).await.map(drop)
     }
 
     pub async fn check(&self, unit: &Unit, wait: Duration) -> anyhow::Result<Report> {
         let query = [("stack", &*unit.stack), ("commit", &self.commit), ("wait", &wait.as_secs().to_string())];
-        let request = self.http.post(self.route("checks")).query(&query).body(unit.compressed.clone());
+        let request = || with_plan(self.http.post(self.route("checks")).query(&query), unit);
         let (status, report): (_, Report) = self.call(request, self.timeout + wait).await?;
         ensure!(
             (status == StatusCode::OK) == report.goes_ahead(),
@@ -104,24 +105,25 @@ impl Client {
     }
 
     pub async fn report_outcome(&self, check: CheckId, status: Outcome) -> anyhow::Result<()> {
-        let request = self.http.post(format!("{}/v1/checks/{check}/outcome", self.url)).json(&OutcomeReport { status });
+        let request =
+            || self.http.post(format!("{}/v1/checks/{check}/outcome", self.url)).json(&OutcomeReport { status });
         self.call::<IgnoredAny>(request, self.timeout.min(OUTCOME_TIMEOUT)).await.map(drop)
     }
 
     pub async fn approved(&self, stack: &str) -> anyhow::Result<ApprovedValues> {
-        let request = self.http.get(self.route("approved")).query(&[("stack", stack), ("commit", &self.commit)]);
+        let request = || self.http.get(self.route("approved")).query(&[("stack", stack), ("commit", &self.commit)]);
         Ok(self.call(request, self.timeout).await?.1)
     }
 
     async fn call<T: DeserializeOwned>(
         &self,
-        request: RequestBuilder,
+        request: impl Fn() -> RequestBuilder,
         timeout: Duration,
     ) -> anyhow::Result<(StatusCode, T)> {
         let (deadline, mut backoff) = (Instant::now() + timeout, Duration::from_millis(500));
         loop {
-            let mut request = request.try_clone().context("the request can't be repeated")?;
-            request = request.timeout(deadline.duration_since(Instant::now()).clamp(LEAST_ATTEMPT, LONGEST_ATTEMPT));
+            let request =
+                request().timeout(deadline.duration_since(Instant::now()).clamp(LEAST_ATTEMPT, LONGEST_ATTEMPT));
             let (error, advised) = match self.attempt(request).await? {
                 Attempt::Passing(error, advised) => (error, advised),
                 Attempt::Answered(status, body) => {
@@ -175,4 +177,10 @@ impl Client {
     fn foreign(&self, status: StatusCode) -> anyhow::Error {
         anyhow!("{} answered {status}, but not as planparity does. Check the URL, and any proxy before it.", self.url)
     }
+}
+
+fn with_plan(request: RequestBuilder, unit: &Unit) -> RequestBuilder {
+    let Some(source) = &unit.source else { return request.body(unit.compressed.clone()) };
+    let part = |bytes: &bytes::Bytes| Part::stream_with_length(bytes.clone(), bytes.len() as u64);
+    request.multipart(Form::new().part("plan", part(&unit.compressed)).part("source", part(source)))
 }

@@ -28,15 +28,15 @@ impl Tool {
 
     /// The JSON of a saved plan. The two programs share version numbers and can then read each other's
     /// plans, so the lock file decides. Without one, no provider is at stake.
-    pub fn render(chosen: Option<Self>, plan: &Path) -> anyhow::Result<(Self, Vec<u8>)> {
-        let lock = std::fs::read_to_string(".terraform.lock.hcl").unwrap_or_default();
+    pub fn render(chosen: Option<Self>, plan: &Path, folder: &Path) -> anyhow::Result<(Self, Vec<u8>)> {
+        let lock = std::fs::read_to_string(folder.join(".terraform.lock.hcl")).unwrap_or_default();
         let initialised =
             [Self::Tofu, Self::Terraform].into_iter().find(|tool| lock.contains(&format!("\"{tool} init\"")));
-        let chosen = chosen.or(Path::new("terragrunt.hcl").exists().then_some(Self::Terragrunt)).or(initialised);
+        let chosen = chosen.or(folder.join("terragrunt.hcl").exists().then_some(Self::Terragrunt)).or(initialised);
         let candidates = chosen.map_or(vec![Self::Tofu, Self::Terraform], |tool| vec![tool]);
         let mut failures = Vec::new();
         for tool in candidates {
-            match tool.command(&["show", "-json", "-no-color"], &[], plan)?.output() {
+            match tool.command(&["show", "-json", "-no-color"], &[], plan)?.current_dir(folder).output() {
                 Ok(output) if output.status.success() => return Ok((tool, output.stdout)),
                 Ok(output) => {
                     failures.push(format!("`{tool} show` failed:\n{}", String::from_utf8_lossy(&output.stderr).trim()))

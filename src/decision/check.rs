@@ -34,7 +34,7 @@ impl From<&Comparison> for Compared {
         Self {
             verdict: comparison.verdict,
             usage: comparison.usage.clone(),
-            has_blind_spots: !comparison.blind_spots.is_empty(),
+            has_blind_spots: comparison.depends_on_code,
             has_phantom: comparison.has_phantom,
         }
     }
@@ -187,7 +187,8 @@ impl Check<'_> {
     /// A change can't narrow the stack's files for itself, nor can a later one for it.
     pub(super) fn files_for(&self, change: &Change) -> StackFiles {
         let in_force = self.policy.files();
-        change.policy.as_ref().map_or(in_force.clone(), |before| before.files.union(&in_force))
+        let files = change.policy.as_ref().map_or(in_force.clone(), |before| before.files.union(&in_force));
+        files.without(&self.history.other_stacks)
     }
 
     pub(super) fn unreviewed(&self, change: &Change) -> Option<Unreviewed> {

@@ -8,7 +8,7 @@ use time::OffsetDateTime;
 use super::{Approval, CodeReview, Files, OffBranch, Stage, Unreviewed};
 use crate::ids::{CheckId, Person, PlanId, Position, PullNumber, Sha};
 use crate::parity::Undone;
-use crate::policy::{Policy, StackFiles};
+use crate::policy::{OtherStacks, Policy, StackFiles};
 
 #[derive(Clone, Debug)]
 pub struct StackHistory {
@@ -34,6 +34,7 @@ pub struct StackHistory {
     pub unanswered: Option<Unanswered>,
     /// The stack's policy at the default branch's tip.
     pub latest_policy: Arc<Policy>,
+    pub other_stacks: Arc<OtherStacks>,
     pub clock: Clock,
 }
 

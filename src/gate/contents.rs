@@ -116,7 +116,7 @@ impl Contents {
 
     pub(super) async fn exports(&self, db: &mut Db, id: PlanId) -> Result<Exports> {
         let encoded = self.vault.open(&binding(id.0, "exports"), &plans::sealed_exports(db, id).await?)?;
-        stored::decode(&encoded).map_err(Error::internal)
+        stored::decode_exports(&encoded).map_err(Error::internal)
     }
 
     pub(super) fn seal_report(&self, check: CheckId, json: &[u8]) -> Vec<u8> {

@@ -18,7 +18,7 @@ use crate::decision::ApprovalKind;
 use crate::error::{Code, Error, Result};
 use crate::github::model::Pull;
 use crate::ids::{PlanId, PullNumber, Sha};
-use crate::parity::{Verdict, blind_spots};
+use crate::parity::{Verdict, depends_on_code};
 use crate::plan::{Plan, Reading, stored};
 use crate::report::changes::Summary;
 use crate::rules::Rules;
@@ -74,7 +74,7 @@ impl Uploads {
             return Err(Code::ErroredPlan
                 .because("Planning failed, so this plan is incomplete. Fix the error, and plan again."));
         }
-        let exports = stored::encode(&reading.exports(export).map_err(|why| Code::InvalidExport.because(why))?);
+        let exports = stored::encode_exports(&reading.exports(export).map_err(|why| Code::InvalidExport.because(why))?);
         let plan = Arc::new(reading.plan);
         let read = self.read_pull(&target).await?;
         let pull = read.as_ref().map(|read| &read.pull);
@@ -84,10 +84,10 @@ impl Uploads {
 
         let id = PlanId(Uuid::now_v7());
         let key = self.contents.digest_key();
-        let encoded = compute(plan.is_large(), || stored::encode(&*plan));
+        let encoded = compute(plan.is_large(), || stored::encode(&plan));
         let sealed = self.contents.seal_plan(id, &encoded);
         let fingerprint = compute(plan.is_large(), || plan.fingerprint(key));
-        let blind = compute(plan.is_large(), || !blind_spots(&plan, &plan.effects).is_empty());
+        let blind = compute(plan.is_large(), || depends_on_code(&plan));
         let digest = key.bytes(&[&key.bytes(&encoded).0[..], &exports].concat()).0;
 
         let mut tx = self.store.begin().await?;

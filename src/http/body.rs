@@ -1,20 +1,25 @@
 //! Reads request bodies within limits on size, time and memory.
 
 use axum::body::{Body, HttpBody};
+use axum::http::HeaderMap;
 use http_body_util::BodyExt;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::Limits;
 use super::memory::{Budget, Share};
+use super::plan_form::{self, Extra, PlanParts};
 use crate::error::{Code, Error, Result};
 use crate::gate::compute;
 use crate::plan::unpack::{UnpackError, Unpacker, is_packed};
-use crate::plan::{self, Reading};
+use crate::plan::{self, ReadError, Reading, stored};
+use crate::source;
 use crate::value::DigestKey;
 
 /// Smaller plans are read without moving to another thread.
 const SMALL_PLAN: usize = 64 << 10;
+/// How many times larger the forms that a client sends are in memory.
+const SOURCE_GROWTH: usize = 10;
 /// The most for a body that is neither a plan nor a webhook.
 const FORM_BYTES: usize = 256 << 10;
 /// GitHub sends no larger delivery.
@@ -45,6 +50,10 @@ fn announced_size(body: &Body, limit: usize) -> Result<usize> {
     size.filter(|size| *size <= limit).ok_or_else(|| too_large(limit))
 }
 
+fn invalid_plan(why: impl std::fmt::Display) -> Error {
+    Code::InvalidPlan.because(why.to_string())
+}
+
 fn too_large(limit: usize) -> Error {
     Code::TooLarge.because(format!("This body is larger than the limit of {} KiB.", limit >> 10))
 }
@@ -71,18 +80,44 @@ impl Bodies {
     }
 
     /// Keep the share for as long as the plan.
-    pub async fn plan(&self, body: Body, key: &DigestKey) -> Result<(Reading, Share<'_>)> {
+    pub async fn plan(&self, headers: &HeaderMap, body: Body, key: &DigestKey) -> Result<(Reading, Share<'_>)> {
         let mut share = self.plans.share();
         // Taken at once, or large uploads would each get a part and none would finish.
         grow(&mut share, announced_size(&body, self.limits.plan_bytes)?)?;
-        let mut bytes = self.receive(body, self.limits.plan_bytes, &mut share).await?;
-        if is_packed(&bytes) {
-            bytes = self.unpack(bytes, &mut share).await?;
-        }
+        let body = self.receive(body, self.limits.plan_bytes, &mut share).await?;
+        let PlanParts { json, extra } = plan_form::split(headers, body).await?;
+        let json = self.unpack(json, &mut share).await?;
         // What is built from a plan takes about as much again.
-        grow(&mut share, bytes.len())?;
-        let reading = compute(bytes.len() > SMALL_PLAN, || plan::read(bytes.into(), key));
-        Ok((reading.map_err(|error| Code::InvalidPlan.because(error))?, share))
+        grow(&mut share, json.len())?;
+        let reading = match extra {
+            None => compute(json.len() > SMALL_PLAN, || plan::read(json.into(), key)).map_err(invalid_plan)?,
+            Some(Extra::Source(source)) => {
+                let source = self.unpack(source, &mut share).await?;
+                self.take_for_code(&mut share, source.len() * SOURCE_GROWTH)?;
+                compute(json.len() + source.len() > SMALL_PLAN, || {
+                    let saved = stored::decode_source(&source).map_err(|_| invalid_plan(ReadError::OtherSource))?;
+                    plan::read_with(json.into(), Some(saved), key).map_err(invalid_plan)
+                })?
+            }
+            Some(Extra::Saved(saved)) => {
+                let saved = self.unpack(saved, &mut share).await?;
+                // How much code it holds is not known before it is open, so only a few are read at once.
+                let _decoder = self.decoders.acquire().await;
+                grow(&mut share, json.len())?;
+                compute(true, || source::read(json.into(), &saved, None, key)).map_err(invalid_plan)?
+            }
+        };
+        Ok((reading, share))
+    }
+
+    /// What the whole budget couldn't hold is refused for good, or the client would keep trying.
+    fn take_for_code(&self, share: &mut Share, bytes: usize) -> Result<()> {
+        if bytes > self.limits.memory_bytes / 2 {
+            return Err(
+                Code::TooLarge.because("This plan has too much code. Raise `limits.memory_mib`, or split the stack.")
+            );
+        }
+        grow(share, bytes)
     }
 
     async fn receive(&self, mut body: Body, limit: usize, share: &mut Share<'_>) -> Result<Vec<u8>> {
@@ -106,7 +141,11 @@ impl Bodies {
         Ok(bytes)
     }
 
+    /// Takes plain bytes too.
     async fn unpack(&self, packed: Vec<u8>, share: &mut Share<'_>) -> Result<Vec<u8>> {
+        if !is_packed(&packed) {
+            return Ok(packed);
+        }
         let refused = |error| match error {
             UnpackError::Damaged => Code::InvalidPlan.because(error),
             UnpackError::TooLarge(_) => Code::TooLarge.because(error),

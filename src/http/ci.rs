@@ -32,6 +32,17 @@ pub struct PlanJson {
     pub planned_values: (),
 }
 
+/// The JSON together with the saved plan, whose code and backend are then compared too.
+#[derive(Serialize, ToSchema)]
+pub struct PlanForm {
+    /// The output of `terraform show -json PLANFILE`: plain, gzip or zstd.
+    #[schema(format = Binary)]
+    pub plan: String,
+    /// The file that `terraform plan -out=PLANFILE` wrote.
+    #[schema(format = Binary, nullable = false)]
+    pub saved: Option<String>,
+}
+
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -52,19 +63,20 @@ pub struct UploadQuery {
 
 /// Upload a pull request's plan
 #[utoipa::path(post, path = "/v1/repos/{owner}/{repo}/plans", tag = "CI", params(RepositoryPath, UploadQuery),
-    request_body = PlanJson, responses((status = 201, description = "Stored. A repeat gives the same id.", body = Uploaded)))]
+    request_body(content((PlanJson = "application/json"), (PlanForm = "multipart/form-data"))), responses((status = 201, description = "Stored. A repeat gives the same id.", body = Uploaded)))]
 pub async fn upload(
     State(service): State<Shared>,
     caller: Caller,
     Path(path): Path<RepositoryPath>,
     Query(query): Query<UploadQuery>,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, axum::Json<Uploaded>)> {
     let gate = &service.gate;
     let admitted = gate.access.admit(&caller, Scope::Upload, &path.name()).await?;
     let target =
         gate.uploads.target(admitted, query.pr.get(), query.commit.get(), query.base.map(CommitId::get)).await?;
-    let (reading, _share) = service.bodies.plan(body, &gate.vault.digests).await?;
+    let (reading, _share) = service.bodies.plan(&headers, body, &gate.vault.digests).await?;
     let export: Vec<_> = query.export.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
     let plan = gate.uploads.upload(target, &query.stack, &export, reading).await?;
     let url = format!("{}/plans/{}", gate.options.public_url, plan.id);
@@ -105,7 +117,7 @@ pub struct CheckQuery {
 }
 
 /// Ask whether a plan may be applied
-#[utoipa::path(post, path = "/v1/repos/{owner}/{repo}/checks", tag = "CI", params(RepositoryPath, CheckQuery), request_body = PlanJson,
+#[utoipa::path(post, path = "/v1/repos/{owner}/{repo}/checks", tag = "CI", params(RepositoryPath, CheckQuery), request_body(content((PlanJson = "application/json"), (PlanForm = "multipart/form-data"))),
     responses(
         (status = 200, description = "The apply may go ahead.", content((Report = "application/json"), (String = "text/plain"))),
         (status = 409, description = "Denied.", content((Report = "application/json"), (String = "text/plain")))))]
@@ -126,7 +138,7 @@ pub async fn check(
     if body.size_hint().lower() > WORTH_WARMING {
         tokio::spawn(gate.contents.clone().warm(request.repository.id, query.stack.to_string()));
     }
-    let (reading, _share) = service.bodies.plan(body, &gate.vault.digests).await?;
+    let (reading, _share) = service.bodies.plan(&headers, body, &gate.vault.digests).await?;
     let report =
         gate.checks.check(&request, &reading, Duration::from_secs(query.wait), service.stop.cancelled()).await?;
     service.metrics.count_check(&report);

@@ -10,6 +10,7 @@ mod memory;
 mod observe;
 mod openapi;
 mod operations;
+mod plan_form;
 mod problem;
 mod queries;
 mod webhook;

@@ -50,6 +50,10 @@ impl Walk<'_, '_> {
             // An update to null clears the attribute, which is not the same as computing it.
             (Unset::Null, Value::Unknown) if *action == Action::Update => return None,
             (_, Value::Unknown) => (mode == Mode::Afters && !configured, Tolerance::COMPUTED),
+            // A data source stores null for an empty argument.
+            (Unset::Null, _) if value.is_empty() && mode == Mode::Proof && *action == Action::Read => {
+                (!in_expression, Tolerance::NULL_IS_EMPTY)
+            }
             (Unset::Null, _) if value.is_empty() => (refreshed || !configured, Tolerance::NULL_IS_EMPTY),
             (Unset::Absent, _) if value.is_empty() && is_attribute => {
                 (refreshed || !configured, Tolerance::NULL_IS_EMPTY)

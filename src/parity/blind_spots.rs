@@ -8,12 +8,39 @@ use super::context::{Context, Shared, Side};
 use super::findings::BlindSpot;
 use super::names::{shown_address, shown_path, visible_path};
 use super::phantom::is_phantom;
-use crate::plan::{Action, Concealer, Effect, Kind, Plan, Provider, ProviderSetting, SecretIndex, Source};
+use crate::plan::{
+    Action, Code, Concealer, Effect, Kind, Plan, Provider, ProviderSetting, Purpose, SecretIndex, Shape, Source,
+};
 use crate::rules::{Equivalence, Rules, Subject};
 use crate::value::{DigestKey, Path, Step, Value};
 
+/// These data sources only render their arguments.
+const READ_NOTHING: [&str; 4] = ["aws_iam_policy_document", "google_iam_policy", "cloudinit_config", "template_file"];
+
 /// The blind spots of these effects, by the built-in rules.
 pub fn blind_spots<'a>(plan: &'a Plan, effects: impl IntoIterator<Item = &'a Effect>) -> Vec<BlindSpot> {
+    let (phantoms, real) = split_phantoms(plan, effects);
+    list(plan, plan.code(), &real, &phantoms)
+}
+
+/// As [`super::Comparison::depends_on_code`], for a plan alone.
+pub fn depends_on_code(plan: &Plan) -> bool {
+    let (phantoms, real) = split_phantoms(plan, &plan.effects);
+    has_hidden_values(plan, &real) || !list(plan, plan.code(), &real, &phantoms).is_empty()
+}
+
+/// Whether the plan has code, and something that only the code shows. The JSON is asked too, in case the code is a lie.
+pub(super) fn has_hidden_values(plan: &Plan, real: &[&Effect]) -> bool {
+    let Some(code) = plan.code() else { return false };
+    real.iter().any(|effect| code.effects[effect.code].with_purpose(Purpose::Hidden).next().is_some())
+        || !list(plan, None, real, &[]).is_empty()
+}
+
+/// Returns the phantoms, and the other effects.
+fn split_phantoms<'a>(
+    plan: &'a Plan,
+    effects: impl IntoIterator<Item = &'a Effect>,
+) -> (Vec<&'a Effect>, Vec<&'a Effect>) {
     // Any key will do to compare two plain values, or two secrets. A secret never equals a plain value here.
     let key = DigestKey::new(&[0; 32]);
     let no_secrets = SecretIndex::default();
@@ -21,12 +48,65 @@ pub fn blind_spots<'a>(plan: &'a Plan, effects: impl IntoIterator<Item = &'a Eff
     let shared = Shared::new(Rules::built_in(), &key, &concealer);
     let nothing_done = HashSet::default();
     let context = Context::new(&shared, plan, plan, &nothing_done);
-    let (phantoms, real): (Vec<_>, Vec<_>) =
-        effects.into_iter().partition(|effect| is_phantom(&context, Side { plan, effect }));
-    list(plan, &real, &phantoms)
+    effects.into_iter().partition(|effect| is_phantom(&context, Side { plan, effect }))
 }
 
-pub(super) fn list(plan: &Plan, real: &[&Effect], phantoms: &[&Effect]) -> Vec<BlindSpot> {
+/// `code` is the plan's, if it was compared.
+pub(super) fn list(plan: &Plan, code: Option<&Code>, real: &[&Effect], phantoms: &[&Effect]) -> Vec<BlindSpot> {
+    let mut spots = code.map_or_else(|| in_json(plan, real), |code| in_code(plan, code, real));
+    spots.extend(phantoms.iter().map(|phantom| BlindSpot {
+        address: shown_address(&phantom.address),
+        path: String::new(),
+        kind: "phantom".to_owned(),
+    }));
+    spots
+}
+
+fn in_code(plan: &Plan, code: &Code, real: &[&Effect]) -> Vec<BlindSpot> {
+    // For each form, the kind of the first blind spot inside it.
+    let mut kinds: Vec<Option<&str>> = Vec::with_capacity(code.forms.len());
+    for form in &code.forms {
+        kinds.push(match form.shape {
+            Shape::EphemeralVariable(_) => Some("ephemeral"),
+            Shape::File { content: None, .. } => Some("file"),
+            _ => form.parts.iter().find_map(|part| kinds[part.0 as usize]),
+        });
+    }
+    let mut spots = Vec::new();
+    let mut add = |address: &str, path: String, kind: &str| {
+        spots.push(BlindSpot { address: shown_address(address), path, kind: kind.to_owned() });
+    };
+    let mut providers = HashSet::default();
+    for effect in real {
+        let followed = &code.effects[effect.code];
+        for argument in &followed.arguments {
+            match (argument.purpose, kinds[argument.form.0 as usize], &argument.path[..]) {
+                (Purpose::Known | Purpose::LocalFile, ..) => {}
+                (_, Some(kind), path) => add(&effect.address, visible_path(path, &effect.marks), kind),
+                (Purpose::Creation | Purpose::Destruction, None, [provisioner @ .., Step::Key(name)])
+                    if name == "type" && provisioner.len() == 2 =>
+                {
+                    add(&effect.address, shown_path(provisioner), "provisioner");
+                }
+                _ => {}
+            }
+        }
+        if effect.action == Action::Read && !READ_NOTHING.contains(&effect.type_name.as_str()) {
+            add(&effect.address, String::new(), "read");
+        }
+        if let Some(index) = followed.provider.filter(|index| providers.insert(*index)) {
+            let provider = plan.config(effect).provider.as_ref().and_then(|key| plan.provider(key));
+            for setting in &code.providers[index].settings {
+                if let Some(kind) = kinds[setting.form.0 as usize] {
+                    add(provider.map_or("provider", |it| &it.address), shown_path(&setting.path), kind);
+                }
+            }
+        }
+    }
+    spots
+}
+
+fn in_json(plan: &Plan, real: &[&Effect]) -> Vec<BlindSpot> {
     let mut spots = Vec::new();
     let mut used_providers = HashSet::default();
     for effect in real {
@@ -43,11 +123,6 @@ pub(super) fn list(plan: &Plan, real: &[&Effect], phantoms: &[&Effect]) -> Vec<B
     for provider in plan.providers.iter().filter(|provider| used_providers.contains(&provider.key)) {
         spots.extend(of_provider(provider));
     }
-    spots.extend(phantoms.iter().map(|phantom| BlindSpot {
-        address: shown_address(&phantom.address),
-        path: String::new(),
-        kind: "phantom".to_owned(),
-    }));
     spots
 }
 
@@ -66,7 +141,7 @@ fn of_provider(provider: &Provider) -> impl Iterator<Item = BlindSpot> {
 
 /// Such an expression could name another region or account, and read the same in the JSON.
 fn hides_literals(source: &Source) -> bool {
-    source.0.is_empty() || source.reads_local()
+    source.0.is_empty() || source.reads_local() || source.reads_each()
 }
 
 fn of_effect(side: Side, found: &mut impl FnMut(String, &'static str)) {

@@ -7,7 +7,9 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use super::findings::Shown;
-use crate::plan::{Concealer, Config, Effect, Origin, OriginId, Plan, Source};
+use super::forms::Codes;
+use super::providers::ProviderInstance;
+use crate::plan::{Concealer, Config, Effect, EffectCode, Origin, OriginId, Plan, Source};
 use crate::rules::{Applicable, Rules, Subject};
 use crate::value::{DigestKey, Path, Step, Text};
 
@@ -16,21 +18,18 @@ pub struct Shared<'a> {
     pub rules: &'a Rules,
     pub key: &'a DigestKey,
     pub concealer: &'a Concealer<'a>,
-    by_type: RefCell<HashMap<Text, Rc<Applicable<'a>>>>,
 }
 
 impl<'a> Shared<'a> {
     pub fn new(rules: &'a Rules, key: &'a DigestKey, concealer: &'a Concealer<'a>) -> Self {
-        Self { rules, key, concealer, by_type: RefCell::default() }
+        Self { rules, key, concealer }
     }
 
     pub fn rules_about(&self, subject: Subject) -> Rc<Applicable<'a>> {
-        let find = || Rc::new(self.rules.about(subject));
-        // The built-in rules name resources by type alone.
         if subject.type_name.is_empty() || !self.rules.own.is_empty() {
-            return find();
+            return Rc::new(self.rules.about(subject));
         }
-        self.by_type.borrow_mut().entry(subject.type_name.into()).or_insert_with(find).clone()
+        Rules::built_in_for_type(subject.type_name)
     }
 }
 
@@ -57,7 +56,12 @@ impl<'a> Side<'a> {
     }
 
     pub fn configures(self, path: &[Step]) -> bool {
-        self.origin(path).is_configured()
+        // The JSON leaves out `dynamic` blocks.
+        self.origin(path).is_configured() || self.code().is_some_and(|code| code.hidden_around(path).is_some())
+    }
+
+    pub fn code(self) -> Option<&'a EffectCode> {
+        Some(&self.plan.code()?.effects[self.effect.code])
     }
 }
 
@@ -82,6 +86,8 @@ pub struct Context<'a, 's> {
     pub shared: &'a Shared<'s>,
     pub approved: &'a Plan,
     pub current: &'a Plan,
+    /// `None` unless both plans have code.
+    pub codes: Option<Codes<'a>>,
     pub commits: &'a [String],
     /// The addresses of the approved effects that have already happened.
     pub done: &'a HashSet<&'a str>,
@@ -112,8 +118,9 @@ pub struct Memo {
     pub changed_variables: RefCell<HashMap<Text, Rc<[Text]>>>,
     /// The modules whose locals were read: their variables are compared once, at the end.
     pub locals_read: RefCell<BTreeSet<Text>>,
-    /// The provider configurations that have been compared, and whether with their default tags.
-    pub providers: RefCell<HashSet<(Text, Text, bool)>>,
+    /// The provider instances that have been compared, and whether with their default tags.
+    pub providers: RefCell<HashSet<(ProviderInstance, ProviderInstance, bool)>>,
+    pub ephemeral_resources: RefCell<HashMap<Text, Result<(), String>>>,
     /// The providers of which every configuration has been compared, with the tag attributes that were unknown.
     pub provider_sources: RefCell<HashSet<(Text, Vec<String>)>>,
     /// For each plan and provider, the configuration that shows the account of the job's own credentials.
@@ -152,6 +159,7 @@ impl<'a, 's> Context<'a, 's> {
             shared,
             approved,
             current,
+            codes: approved.code().zip(current.code()).map(|(approved, current)| Codes::new(approved, current)),
             commits: &[],
             done,
             baseline_plans: Vec::new(),

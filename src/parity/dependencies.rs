@@ -19,17 +19,19 @@ enum Dependency<'a> {
     Reference(*const Plan, &'a Text),
     /// All of a plan's `relevant_attributes`.
     Relevant(*const Plan),
+    Instance(&'a Text),
 }
 
 impl Claim<'_> {
     fn dependencies(&self) -> impl Iterator<Item = Dependency<'_>> {
         let references = self.evidence.awaits.iter().map(|reference| Dependency::Reference(self.plan, reference));
-        references.chain(self.evidence.awaits_relevant.then_some(Dependency::Relevant(self.plan)))
+        let instances = self.evidence.awaits_instances.iter().map(Dependency::Instance);
+        references.chain(instances).chain(self.evidence.awaits_relevant.then_some(Dependency::Relevant(self.plan)))
     }
 }
 
 /// Whether each claim holds. One that depends on an address that is `not_done`, or on a claim that fails, does not.
-pub fn upheld<'a>(claims: &[Claim<'a>], mut not_done: Vec<&'a str>) -> Vec<bool> {
+pub fn upheld<'c>(claims: &'c [Claim], mut not_done: Vec<&'c str>) -> Vec<bool> {
     // Two steps, from addresses to dependencies to claims, because many claims may share a
     // dependency on many addresses.
     let mut dependencies_on: HashMap<&str, Vec<Dependency>> = HashMap::default();
@@ -39,12 +41,14 @@ pub fn upheld<'a>(claims: &[Claim<'a>], mut not_done: Vec<&'a str>) -> Vec<bool>
         for dependency in claim.dependencies() {
             let dependents = claims_with.entry(dependency).or_default();
             if dependents.is_empty() {
-                let references = match dependency {
-                    Dependency::Reference(_, reference) => std::slice::from_ref(reference),
-                    Dependency::Relevant(_) => &inputs.relevant,
+                let named_by =
+                    |references: &'c [Text]| references.iter().flat_map(|it| instances(inputs, it)).collect();
+                let addresses: Vec<_> = match dependency {
+                    Dependency::Reference(_, reference) => named_by(std::slice::from_ref(reference)),
+                    Dependency::Relevant(_) => named_by(&inputs.relevant),
+                    Dependency::Instance(instance) => vec![instance.as_str()],
                 };
-                let addresses = references.iter().flat_map(|reference| instances(inputs, reference));
-                for address in addresses.filter(|address| claim.plan.changes(address)) {
+                for address in addresses.into_iter().filter(|address| claim.plan.changes(address)) {
                     dependencies_on.entry(address).or_default().push(dependency);
                 }
             }

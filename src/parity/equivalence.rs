@@ -1,8 +1,9 @@
 //! When two unequal values count as the same.
 
+use super::context::Side;
 use super::findings::Tolerance;
 use super::walk::{Mode, Walk};
-use crate::plan::is_token;
+use crate::plan::{Action, Purpose, Shape, Source, is_token};
 use crate::rules::{Equivalence, Rule};
 use crate::value::document::Format;
 use crate::value::{Path, Segment, Step, Value, segments};
@@ -13,11 +14,17 @@ impl<'s> Walk<'_, 's> {
         if mode == Mode::Exact {
             return None;
         }
+        if mode == Mode::Afters && self.same_file(&self.path) == Some(true) {
+            return Some(Tolerance::SAME_FILE);
+        }
         if let Some(rule) = self.rules().at(&self.path).find(|rule| self.rule_holds(rule, first, second, mode)) {
             return Some(rule.into());
         }
         if mode == Mode::Befores && self.is_computed_anew() {
             return Some(Tolerance::COMPUTED);
+        }
+        if mode == Mode::Proof && self.is_left_to_provider() {
+            return Some(Tolerance::UNSET);
         }
         self.absence(first, second, mode)
     }
@@ -26,18 +33,19 @@ impl<'s> Walk<'_, 's> {
         use Equivalence::*;
         match (rule.equivalence, mode) {
             // Between the two ends of an edit, these would hide an update that does something.
-            (Ignore | MergeCommit | LocalPath, Mode::Edit(_)) => false,
+            (Ignore | Credential | MergeCommit | LocalPath, Mode::Edit(_)) => false,
             (Bookkeeping, Mode::Edit(_)) => !self.sides(mode).0.configures(&self.path),
-            (Ignore | Bookkeeping, _) => true,
+            (Ignore | Credential | Bookkeeping, _) => true,
             (MergeCommit, _) => self.same_but_for_commit(first, second),
+            (LocalPath, Mode::Afters) if self.same_file(&self.path) == Some(false) => false,
             (LocalPath, _) => is_text(first) && is_text(second) && self.same_hash(rule, mode),
-            (Autoscaled, _) => self.untouched,
+            (Autoscaled, _) => self.untouched || mode == Mode::Befores && self.current.effect.action != Action::Update,
             (StateOnly, _) => mode == Mode::Befores && self.is_state_only(),
             (Json | IamPolicy | Yaml, _) => {
                 rule.equivalence.format().is_some_and(|format| self.same_document(format, first, second))
             }
             // These are about identities and providers, not values.
-            (Identity | Credential | DefaultTags | Target | Role | Caller, _) => false,
+            (Identity | DefaultTags | Target | Role | Caller, _) => false,
         }
     }
 
@@ -48,6 +56,31 @@ impl<'s> Walk<'_, 's> {
             _ => None,
         };
         digest(first).is_some_and(|first| Some(first) == digest(second))
+    }
+
+    /// Whether the local paths here name files with the same content. `None` unless both plans have a digest.
+    pub fn same_file(&self, path: &[Step]) -> Option<bool> {
+        let content = |side: Side| {
+            let file = side.code()?.argument(path, Purpose::LocalFile)?;
+            let Shape::File { content, .. } = &side.plan.code()?.form(file.form).shape else { return None };
+            *content
+        };
+        Some(content(self.approved)? == content(self.current)?)
+    }
+
+    /// Whether this is an attribute of a new object that the code leaves unset. Providers, and the services behind them,
+    /// often store another value for it than they planned.
+    fn is_left_to_provider(&self) -> bool {
+        let effect = self.approved.effect;
+        let is_attribute = effect.has_schema() && matches!(self.path[..], [_] | [.., Step::Index(_), Step::Key(_)]);
+        if !is_attribute || !matches!(effect.action, Action::Create | Action::Read) {
+            return false;
+        }
+        let origin = self.approved.origin(&self.path);
+        let null = Some(self.context.shared.key.value(&Value::Null));
+        // The JSON leaves out `dynamic` blocks, so it can't show that a list of blocks is unset.
+        let may_be_blocks = effect.after.at(&self.path).is_some_and(Value::is_blocks);
+        !origin.dynamic && !origin.inside && !may_be_blocks && origin.sources().all(|it: &Source| it.value() == null)
     }
 
     /// Whether both effects have the same hash beside a local path.

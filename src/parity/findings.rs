@@ -1,5 +1,7 @@
 //! What a comparison finds. Everything in here may be shown to people.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -38,7 +40,7 @@ impl DifferenceKind {
             Self::Before => "it starts from another value",
             Self::Identity => "another object",
             Self::Configuration => "changed in code by someone else",
-            Self::Source => "an unknown value with another source",
+            Self::Source => "a value that the plan doesn't show has another source",
             Self::Provisioner => "another provisioner",
             Self::Provider => "another provider setting",
             Self::Variable => "a variable that a local may read",
@@ -67,6 +69,13 @@ pub struct Difference {
     pub approved: Shown,
     pub current: Shown,
     pub cause: Option<String>,
+    /// Where the current code differs. The path starts at the root module.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The value is certain to come from other code, and no plan shows it.
+    pub(super) is_in_code: bool,
+    /// Tells apart addresses that read the same because their keys are secret. It is never shown.
+    pub(super) instance: Text,
 }
 
 impl Difference {
@@ -79,6 +88,10 @@ impl Difference {
             approved,
             current,
             cause: None,
+            file: None,
+            line: None,
+            is_in_code: false,
+            instance: address.into(),
         }
     }
 
@@ -123,8 +136,17 @@ impl Tolerance<'static> {
     pub const UNFINISHED_REPLACE: Self =
         Self::new("unfinished_replace", "This is the unfinished half of an approved replacement.");
 
+    pub const SAME_FILE: Self = Self::new("same_file", "The two paths name files with the same content.");
+    pub const UNSET: Self = Self::new("unset", "The code leaves it to the provider.");
+
     const fn new(rule: &'static str, reason: &'static str) -> Self {
         Self { rule, reason }
+    }
+}
+
+impl<'a> Tolerance<'a> {
+    pub fn provider_version(reason: &'a str) -> Self {
+        Self { rule: "provider_version", reason }
     }
 }
 
@@ -139,7 +161,8 @@ impl<'a> From<&'a Rule> for Tolerance<'a> {
 pub struct BlindSpot {
     pub address: String,
     pub path: String,
-    /// `unknown`, `write_only`, `provisioner`, `provider`, `removed`, `phantom` or `local_path`.
+    /// `provisioner`, `phantom` or `local_path`. With code also `ephemeral`, `read` or `file`, and in JSON alone `unknown`,
+    /// `write_only`, `provider` or `removed`.
     pub kind: String,
 }
 
@@ -170,11 +193,8 @@ impl Findings {
     /// Keeps the first finding for each attribute. A difference outranks a tolerance.
     pub fn once_each(&mut self) {
         let mut seen = HashSet::default();
-        self.differences.retain(|it| {
-            // Addresses that differ only in a secret key read the same, and both must be told.
-            let may_be_another = it.path.is_empty() && it.address.contains("(sensitive)");
-            seen.insert((it.address.clone(), it.path.clone())) || may_be_another
-        });
+        self.differences.retain(|it| seen.insert((it.instance.clone(), it.path.clone())));
+        let mut seen: HashSet<_> = self.differences.iter().map(|it| (it.address.clone(), it.path.clone())).collect();
         self.tolerated.retain(|it| seen.insert((it.address.clone(), it.path.clone())));
         let mut seen = HashSet::default();
         self.blind_spots.retain(|it| seen.insert((it.address.clone(), it.path.clone())));
@@ -188,6 +208,16 @@ pub(super) fn hidden() -> Value {
 /// The path and value as people may see them: a marked collection doesn't even show its shape.
 pub fn visible(path: &[Step], value: Option<&Value>, marks: &Marks) -> (String, Option<Value>) {
     (visible_path(path, marks), visible_value(path, value, marks))
+}
+
+/// One of the `versions` of an edited value.
+pub(super) fn visible_end(
+    path: &[Step],
+    end: Option<&Value>,
+    versions: &[Option<&Value>],
+    marks: &Marks,
+) -> Option<Value> {
+    visible_value(path, without_unchanged(end.cloned(), versions).as_ref(), marks)
 }
 
 pub(super) fn visible_value(path: &[Step], value: Option<&Value>, marks: &Marks) -> Option<Value> {
@@ -204,4 +234,14 @@ pub(super) fn visible_value(path: &[Step], value: Option<&Value>, marks: &Marks)
     let mut value = value?.clone();
     collapse(&mut value, &mut path.to_vec(), marks);
     Some(value)
+}
+
+/// Hides the objects that every one of these lists has. No plan changes them, and one may hold an unmarked secret.
+fn without_unchanged(value: Option<Value>, versions: &[Option<&Value>]) -> Option<Value> {
+    let Some(Value::Array(items)) = value else { return value };
+    let lists: Vec<BTreeSet<_>> = versions.iter().map(|it| it.map_or(&[][..], Value::items).iter().collect()).collect();
+    let is_unchanged = |item: &Value| item.is_object() && lists.iter().all(|list| list.contains(item));
+    Some(Value::Array(
+        items.into_iter().map(|it| if is_unchanged(&it) { Value::string("(unchanged)") } else { it }).collect(),
+    ))
 }

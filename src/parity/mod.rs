@@ -6,7 +6,8 @@
 //! | Which approved effect goes with which current one? | `matching` |
 //! | Are two effects the same? | `effect`, `update`, `identity`, `providers` |
 //! | Are two values the same? | `walk`, `equivalence`, `absence` |
-//! | Do two expressions have the same source? | `sources`, `locals` |
+//! | Do two expressions have the same source? | `forms`, `places` with code; `sources`, `locals` in JSON alone |
+//! | Are two plans for the same state? | `saved` |
 //! | Has a missing effect happened? | `proof`, `dependencies`, `undone` |
 
 mod absence;
@@ -17,13 +18,16 @@ mod dependencies;
 mod effect;
 mod equivalence;
 mod findings;
+mod forms;
 mod identity;
 mod locals;
 mod matching;
 mod names;
 mod phantom;
+mod places;
 mod proof;
 mod providers;
+mod saved;
 mod sources;
 mod suggest;
 mod undone;
@@ -33,7 +37,7 @@ mod walk;
 
 use std::borrow::Cow;
 
-pub use blind_spots::blind_spots;
+pub use blind_spots::{blind_spots, depends_on_code};
 pub use findings::{BlindSpot, Difference, DifferenceKind, Shown, Tolerated, visible};
 use serde::{Deserialize, Serialize};
 pub use suggest::suggest_rule;
@@ -122,6 +126,10 @@ pub struct Comparison {
     pub differences: Vec<Difference>,
     pub tolerated: Vec<Tolerated>,
     pub blind_spots: Vec<BlindSpot>,
+    /// It has a blind spot, or a value that only its code shows. A plan job could lie about the code.
+    pub depends_on_code: bool,
+    /// Why the plans' code was not compared, where that matters.
+    pub json_alone: Option<String>,
     /// The current plan has an update that seems to change nothing, and so needs no approval.
     pub has_phantom: bool,
     /// For each approved plan, in order.
@@ -130,7 +138,16 @@ pub struct Comparison {
 
 impl Comparison {
     fn without_findings(verdict: Verdict, usage: Vec<Usage>) -> Self {
-        Self { verdict, differences: vec![], tolerated: vec![], blind_spots: vec![], has_phantom: false, usage }
+        Self {
+            verdict,
+            differences: vec![],
+            tolerated: vec![],
+            blind_spots: vec![],
+            depends_on_code: false,
+            json_alone: None,
+            has_phantom: false,
+            usage,
+        }
     }
 }
 

@@ -5,10 +5,13 @@ use std::cell::OnceCell;
 use foldhash::{HashMap, HashSet};
 
 use super::context::{Context, Side};
+use super::names::visible_path;
 use super::sources::instances;
 use super::update::is_computed;
 use super::walk::{Mode, Walk};
-use crate::plan::{Action, Effect, Kind, Object, Origin, Plan, State, Term, without_tokens};
+use crate::plan::{
+    Action, Code, Effect, Kind, Object, Observed, Origin, Plan, Purpose, Shape, State, Term, without_tokens,
+};
 use crate::rules::Equivalence;
 use crate::value::{Path, Text, Value};
 
@@ -27,6 +30,8 @@ pub struct Evidence {
     pub awaits: Vec<Text>,
     /// Whether the plan's `relevant_attributes` must be done too, as stand-ins for a local.
     pub awaits_relevant: bool,
+    /// With code: the very instances that its unknown values read.
+    pub awaits_instances: Vec<Text>,
 }
 
 pub struct Prover<'a> {
@@ -84,6 +89,8 @@ impl<'a> Prover<'a> {
             }
             Action::Other(_) => return None,
             Action::Keep => prove_kept,
+            // Its arguments are compared wherever its result is used.
+            Action::Read if context.codes.is_some() => return object(&effect.address).map(|_| Evidence::default()),
             Action::Read => prove_values,
             _ if !is_up_to_date() => return None,
             Action::Create => prove_values,
@@ -110,6 +117,17 @@ impl<'a> Prover<'a> {
             return None;
         }
         against(context, effect, concealed_like(effect, output.value.clone(), context), prove_output)
+    }
+
+    /// The attributes in which the object in state is not what the effect would have made.
+    pub fn unmet_attributes(&self, context: &Context, effect: &Effect) -> Vec<String> {
+        let makes_object = effect.action.creates() || effect.action == Action::Read;
+        let Some(now) = self.values(context, effect).filter(|_| makes_object) else { return Vec::new() };
+        let found = Effect { after: now, ..effect.clone() };
+        let approved = Side { plan: context.approved, effect };
+        let mut walk = Walk::new(context, approved, Side { effect: &found, ..approved });
+        walk.compare(Some(&effect.after), Some(&found.after), Mode::Proof);
+        walk.mismatches.iter().map(|mismatch| visible_path(&mismatch.path, &effect.marks)).collect()
     }
 
     /// Whether any object that the approved plan left alone is still there.
@@ -207,6 +225,9 @@ fn identity_changed(walk: &Walk) -> bool {
 /// Awaits what each configured unknown refers to. `None` if state shows that one was never written.
 fn prove_unknowns(walk: &Walk) -> Option<Evidence> {
     let side = walk.approved;
+    if let Some(code) = side.plan.code() {
+        return prove_hidden_arguments(walk, code);
+    }
     let mut evidence = Evidence::default();
     let mut never_written = false;
     let mut seen = HashSet::default();
@@ -227,6 +248,31 @@ fn prove_unknowns(walk: &Walk) -> Option<Evidence> {
         }
     });
     (!never_written).then_some(evidence)
+}
+
+fn prove_hidden_arguments(walk: &Walk, code: &Code) -> Option<Evidence> {
+    let effect = walk.approved.effect;
+    let mut unvisited = Vec::new();
+    for argument in code.effects[effect.code].with_purpose(Purpose::Hidden) {
+        let has_old_value = effect.before.at(&argument.path) == walk.current.effect.after.at(&argument.path);
+        if let Shape::Attribute { instance, value: Observed::Unknown(_), .. } = &code.form(argument.form).shape
+            && has_old_value
+            && effect.after.at(&argument.path) == Some(&Value::Unknown)
+            && walk.approved.plan.resource(instance).is_some_and(|it| it.action == Action::Create)
+        {
+            return None;
+        }
+        unvisited.push(argument.form);
+    }
+    let mut evidence = Evidence::default();
+    let mut seen = HashSet::default();
+    while let Some(form) = unvisited.pop().map(|id| code.form(id)) {
+        unvisited.extend(form.parts.iter().filter(|part| seen.insert(**part)));
+        if let Shape::Attribute { instance, value: Observed::Unknown(_), .. } = &form.shape {
+            evidence.awaits_instances.push(instance.clone());
+        }
+    }
+    Some(evidence)
 }
 
 fn reads_only_a_new_object(origin: &Origin, plan: &Plan) -> bool {

@@ -2,10 +2,11 @@
 
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 
 use super::context::{Context, Origins};
 use super::names::{first_few, shown_address};
-use crate::plan::{Inputs, Origin, Referent, Source, Term, without_tokens};
+use crate::plan::{Address, Inputs, Origin, Referent, Setting, Source, Term, share_a_digest, without_tokens};
 use crate::rules::{Equivalence, Rule, Subject};
 use crate::value::{Text, lookup};
 
@@ -57,7 +58,36 @@ impl<'s> Context<'_, 's> {
         if let Some(object) = current.objects().find(|object| !self.same_referents(object)) {
             return Err(format!("The value of {} changed.", shown_address(object)));
         }
+        current.others().try_for_each(|reference| self.same_ephemeral_resource(reference))?;
         approved.locals().chain(current.locals()).try_for_each(|module| self.through_local(module))
+    }
+
+    /// The reference doesn't say which module it is in, so each resource of that name counts.
+    fn same_ephemeral_resource(&self, reference: &Text) -> Sameness {
+        if !reference.starts_with("ephemeral.") {
+            return Ok(());
+        }
+        let resource = Text::from(Address::parse(reference).resource);
+        // Noted first, since its arguments may lead back to one of its name.
+        match self.memo.ephemeral_resources.borrow_mut().entry(resource.clone()) {
+            Entry::Occupied(known) => return known.get().clone(),
+            Entry::Vacant(entry) => entry.insert(Ok(())),
+        };
+        let is_same = |(address, current): &(Text, Setting)| {
+            let Some(approved) = lookup(&self.approved.inputs.ephemeral_resources, address) else { return true };
+            let [approved, current] = [approved, current].map(Setting::all_expressions);
+            approved.len() == current.len()
+                && approved.iter().zip(&current).all(|(a, b)| a.0 == b.0 && self.same_spelled_source(a.1, b.1).is_ok())
+        };
+        let mut named = self.current.inputs.ephemeral_resources.iter().filter(|it| it.0.ends_with(&*resource));
+        let changed = || format!("The arguments of {} changed.", shown_address(&resource));
+        let sameness = if named.all(|it| stacker::maybe_grow(256 << 10, 1 << 20, || is_same(it))) {
+            Ok(())
+        } else {
+            Err(changed())
+        };
+        self.memo.ephemeral_resources.borrow_mut().insert(resource, sameness.clone());
+        sameness
     }
 
     fn same_terms(&self, approved: &Source, current: &Source) -> Sameness {
@@ -74,8 +104,9 @@ impl<'s> Context<'_, 's> {
         }
         // Locals may come and go: what they hide is compared in `through_local`.
         let has_reference = |terms: &[&Term]| terms.iter().any(|term| !matches!(term, Term::Local { .. }));
-        let moved_into_a_local = current.reads_local() && !approved.is_literal();
-        let moved_out_of_a_local = approved.reads_local() && !current.is_literal();
+        let has_local = |terms: &[&Term]| terms.iter().any(|term| matches!(term, Term::Local { .. }));
+        let moved_into_a_local = has_local(&gained) && !approved.is_literal();
+        let moved_out_of_a_local = has_local(&lost) && !current.is_literal();
         let explained = match (has_reference(&lost), has_reference(&gained)) {
             (false, false) => true,
             (true, false) => moved_into_a_local,
@@ -112,11 +143,11 @@ impl<'s> Context<'_, 's> {
         let Some(approved) = self.approved.inputs.referents.get(reference) else { return true };
         let Some(current) = self.current.inputs.referents.get(reference) else { return true };
         let covered = |one: &[Referent], other: &[Referent]| {
-            one.iter().all(|(instance, value)| match (value, lookup(other, instance)) {
+            one.iter().all(|(instance, ours)| match lookup(other, instance) {
                 // An instance that a plan makes anew has no value here: it is compared as an effect.
-                (None, _) | (_, Some(None)) => true,
-                (Some(ours), Some(Some(theirs))) if ours == theirs => true,
-                (Some(_), _) => self.done.contains(instance.as_str()),
+                _ if ours.is_empty() => true,
+                Some(theirs) if theirs.is_empty() || share_a_digest(ours, theirs) => true,
+                _ => self.done.contains(instance.as_str()),
             })
         };
         let mut memo = self.memo.referents.borrow_mut();
@@ -126,11 +157,11 @@ impl<'s> Context<'_, 's> {
     /// Whether a value of this origin can have become known by effects that are proven done.
     pub fn follows_from_done(&self, origin: &Origin) -> bool {
         let inputs = &self.approved.inputs;
+        // What is still to be made may have more known values now. They are compared as part of its own effect.
+        let is_accounted_for = |it| self.done.contains(it) || self.approved.changes(it) && self.current.changes(it);
         let is_done = |reference: &Text| {
             let mut memo = self.memo.references_done.borrow_mut();
-            *memo
-                .entry(reference.clone())
-                .or_insert_with(|| instances(inputs, reference).any(|it| self.done.contains(it)))
+            *memo.entry(reference.clone()).or_insert_with(|| instances(inputs, reference).any(is_accounted_for))
         };
         let through_local = || {
             let still_relevant = &self.current.inputs.relevant;

@@ -35,6 +35,7 @@ pub fn suggest_rule(
 fn can_have_rule(difference: &Difference) -> bool {
     use DifferenceKind as Kind;
     matches!(difference.kind, Kind::Value | Kind::Before | Kind::Source | Kind::Variable)
+        && !difference.is_in_code
         && !difference.values().into_iter().flatten().any(Value::has_secret)
 }
 

@@ -2,7 +2,7 @@
 
 use super::cause::drift;
 use super::context::{Context, Side};
-use super::findings::{Difference, DifferenceKind, Shown, visible_value};
+use super::findings::{Difference, DifferenceKind, Shown, visible_end};
 use super::names::{shown_address, visible_path};
 use super::update::is_computed;
 use super::walk::Walk;
@@ -19,7 +19,12 @@ pub fn unmatched(context: &Context, side: Side, kind: DifferenceKind) -> Vec<Dif
             DifferenceKind::Missing => Difference::new(&address, kind, shown, nothing),
             _ => Difference { cause: drift(side, path), ..Difference::new(&address, kind, nothing, shown) },
         };
-        Difference { type_name: effect.type_name.clone(), path: visible_path(path, &effect.marks), ..difference }
+        Difference {
+            type_name: effect.type_name.clone(),
+            instance: effect.address.clone(),
+            path: visible_path(path, &effect.marks),
+            ..difference
+        }
     };
 
     let mut edits = match effect.action {
@@ -33,8 +38,8 @@ pub fn unmatched(context: &Context, side: Side, kind: DifferenceKind) -> Vec<Dif
         differences.push(difference(&[], Shown::Note(effect.describe())));
     }
     for edit in edits {
-        let from = visible_value(&edit.path, edit.before, &effect.marks);
-        let to = visible_value(&edit.path, edit.after, &effect.marks);
+        let ends = [edit.before, edit.after];
+        let [from, to] = ends.map(|end| visible_end(&edit.path, end, &ends, &effect.marks));
         differences.push(difference(&edit.path, Shown::Edit { from, to }));
     }
     differences

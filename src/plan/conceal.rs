@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::secrets::{Filter, Scanner};
-use super::{Effect, Plan, SecretIndex, Setting, Source, Term};
-use crate::rules::{Equivalence, Rules};
+use super::{Effect, EffectCode, Plan, Saved, SecretIndex, Setting, Shape, Source, Term};
+use crate::rules::{Equivalence, FIRST_EDITION, Rules};
 use crate::value::document::Format;
 use crate::value::{DigestKey, Path, Secret, Segment, Step, Text, Value, segments};
 
@@ -114,9 +114,48 @@ impl<'a> Concealer<'a> {
         self.rekey(&mut inputs.referents);
         inputs.relevant.iter_mut().for_each(|reference| self.address(reference));
         inputs.relevant.sort();
+        for (_, settings) in &mut inputs.ephemeral_resources {
+            settings.sources_mut(&mut |source| self.source(source));
+        }
+        self.resort(&mut inputs.ephemeral_resources);
         plan.failing_checks.iter_mut().for_each(|(_, messages)| self.copies(messages, false));
         self.resort(&mut plan.failing_checks);
         self.resort(&mut plan.drifted);
+        plan.check_reads.iter_mut().for_each(|address| self.address(address));
+        plan.check_reads.sort();
+        plan.saved.iter_mut().for_each(|saved| self.saved(saved));
+    }
+
+    fn saved(&self, saved: &mut Saved) {
+        for setting in saved.state.iter_mut().flat_map(|state| &mut state.settings) {
+            setting.shown.take_if(|shown| self.is_secret(shown));
+        }
+        let Ok(code) = &mut saved.code else { return };
+        for form in &mut code.forms {
+            match &mut form.shape {
+                Shape::Attribute { instance, path, .. } => [instance, path].into_iter().for_each(|it| self.address(it)),
+                Shape::File { name, .. } if self.is_secret(name) => *name = "(sensitive)".into(),
+                _ => {}
+            }
+        }
+        code.reads.iter_mut().for_each(|read| self.address(&mut read.instance));
+        code.reads.sort_by(|a, b| a.instance.cmp(&b.instance));
+        let arguments = code.effects.iter_mut().flat_map(|effect| &mut effect.arguments);
+        arguments.for_each(|argument| self.path(&mut argument.path, true));
+        code.effects.iter_mut().for_each(EffectCode::sort);
+        let settings = code.providers.iter_mut().flat_map(|provider| &mut provider.settings);
+        settings.for_each(|setting| self.path(&mut setting.path, true));
+    }
+
+    /// Conceals its keys as those of the value are.
+    fn path(&self, path: &mut Path, has_schema: bool) {
+        let mut in_block = has_schema;
+        for (depth, step) in path.iter_mut().enumerate() {
+            if let Step::Key(key) = step {
+                self.copied_key(key, in_block, depth);
+            }
+            in_block = matches!(step, Step::Index(_));
+        }
     }
 
     fn resort<T>(&self, by_address: &mut [(Text, T)]) {
@@ -138,13 +177,7 @@ impl<'a> Concealer<'a> {
         let values = [&mut effect.before, &mut effect.after].into_iter();
         values.chain(&mut effect.importing).chain(&mut effect.identity).for_each(|value| self.copies(value, schema));
         let mark = |mut path: Path| {
-            let mut in_block = schema;
-            for (depth, step) in path.iter_mut().enumerate() {
-                if let Step::Key(key) = step {
-                    self.copied_key(key, in_block, depth);
-                }
-                in_block = matches!(step, Step::Index(_));
-            }
+            self.path(&mut path, schema);
             path
         };
         effect.marks = Marks::new(std::mem::take(&mut effect.marks.0).into_iter().map(mark));
@@ -159,7 +192,8 @@ impl<'a> Concealer<'a> {
             ends.iter().filter_map(|end| end.at(path)).any(|value| !value.is_empty() && *value != Value::Unknown)
         };
         if marks.paths().any(holds_value) {
-            let identity: Vec<_> = Rules::built_in().about(effect.subject()).paths(Equivalence::Identity).collect();
+            let rules = Rules::built_in_for_type(&effect.type_name).up_to(FIRST_EDITION);
+            let identity: Vec<_> = rules.paths(Equivalence::Identity).collect();
             let computed =
                 |path: &Path| !identity.contains(path) && settings.origin(path, &Value::Null).source_count() == 0;
             for end in [&mut effect.before, &mut effect.after] {

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::Blocks;
 use crate::value::{Digest, Path, Step, Text, Value};
 
 /// One thing that an expression reads, once module calls and outputs have been traced.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Term {
     /// A literal, and the reference that led to it, if any.
     Constant { via: Text, value: Digest },
@@ -42,7 +40,7 @@ impl Term {
 }
 
 /// The sorted terms of one expression.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Source(pub Arc<[Term]>);
 
 impl Source {
@@ -66,6 +64,13 @@ impl Source {
         self.others().any(|reference| reference.starts_with("ephemeral."))
     }
 
+    /// In a provider's settings, this means that the provider has several instances.
+    pub fn reads_each(&self) -> bool {
+        self.0
+            .iter()
+            .any(|term| matches!(term, Term::Other(name) | Term::Local { name, .. } if name.starts_with("each.")))
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = &Text> {
         self.0.iter().filter_map(|term| if let Term::Object(name) = term { Some(name) } else { None })
     }
@@ -80,7 +85,7 @@ impl Source {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
     Expression(Source),
     /// Sorted by name.
@@ -105,6 +110,12 @@ impl Setting {
         }
     }
 
+    pub fn all_expressions(&self) -> Vec<(Path, &Source)> {
+        let mut found = Vec::new();
+        self.expressions(&mut Path::new(), &mut |path, source| found.push((path.clone(), source)));
+        found
+    }
+
     /// The values that it sets, which tell a block from its siblings.
     pub(super) fn values(&self) -> Vec<Digest> {
         let mut values = Vec::new();
@@ -121,7 +132,7 @@ impl Setting {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// False for a resource that has left the configuration.
     pub declared: bool,
@@ -136,7 +147,7 @@ pub struct Config {
     pub sensitive: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Provider {
     pub key: Text,
     /// `provider.NAME[.ALIAS]`.
@@ -158,7 +169,7 @@ impl Provider {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ProviderSetting {
     pub path: Path,
     pub source: Source,

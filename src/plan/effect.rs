@@ -1,12 +1,10 @@
 //! One thing that an apply would do.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Marks, without_tokens};
 use crate::rules::Subject;
 use crate::value::{Text, Value};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     #[default]
     Resource,
@@ -21,7 +19,7 @@ pub enum Kind {
     Unrecognised,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Action {
     /// The object stays as it is, though it may be moved or imported.
     #[default]
@@ -88,7 +86,7 @@ impl Action {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Effect {
     pub address: Text,
     pub kind: Kind,
@@ -112,6 +110,8 @@ pub struct Effect {
     pub forced_by: Vec<Text>,
     /// An index into [`super::Plan::configs`].
     pub config: usize,
+    /// An index into [`super::Code::effects`].
+    pub code: usize,
 }
 
 impl Effect {

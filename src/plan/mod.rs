@@ -1,14 +1,13 @@
 //! What a plan would do, with its secrets concealed. Pure: no I/O, no async.
-//!
-//! [`Plan`] and the types in it are the stored form. Changing their fields or the order of their
-//! variants needs a new version in [`stored`].
 
 mod conceal;
 mod config;
 mod edits;
 mod effect;
+mod noise;
 mod origin;
 mod read;
+mod saved;
 mod secrets;
 mod state;
 pub mod stored;
@@ -21,15 +20,20 @@ pub use conceal::{Concealer, Marks, is_token, without_tokens};
 pub use config::{Config, Provider, ProviderSetting, Setting, Source, Term};
 pub use edits::{Edit, edits, every_edit, walks_elementwise};
 pub use effect::{Action, Effect, Kind};
+pub use noise::{digests_without_noise, share_a_digest};
 pub use origin::{Blocks, Origin, OriginId};
-pub use read::{ReadError, read};
+pub use read::address::{Address, provider_source, reference};
+pub use read::{Outline, ReadError, outline, read, read_with};
+pub use saved::{
+    Argument, Code, EffectCode, FORMS_VERSION, FileLines, Folders, Form, FormId, Line, Observed, Place,
+    ProviderArgument, ProviderCode, ProviderVersion, Purpose, Read, Saved, Shape, StateName, StateSetting,
+};
 pub use secrets::SecretIndex;
-use serde::{Deserialize, Serialize};
 pub use state::{Object, State};
 
 use crate::value::{Digest, DigestKey, Text, Value, lookup, show_path, without_keys};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
     pub errored: bool,
     pub timestamp: Text,
@@ -48,10 +52,14 @@ pub struct Plan {
     pub unchanged_sample: Vec<Digest>,
     /// Every secret in the file, so that its copies are concealed in other plans too.
     pub secrets: SecretIndex,
+    /// The data sources of `check` blocks that the apply reads again, sorted. They are no effects.
+    pub check_reads: Vec<Text>,
+    /// `None` if the plan came as JSON alone.
+    pub saved: Option<Saved>,
 }
 
 /// What the expressions of the effects read.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inputs {
     /// The source of each variable that is given, by module instance. The root module is `""`.
     pub variables: BTreeMap<Text, Vec<(Text, Source)>>,
@@ -61,6 +69,8 @@ pub struct Inputs {
     pub referents: BTreeMap<Text, Vec<Referent>>,
     /// The plan's `relevant_attributes`, as sorted keys of `referents`.
     pub relevant: Vec<Text>,
+    /// The arguments of the ephemeral resources that are read, sorted by address. Only OpenTofu's JSON has them.
+    pub ephemeral_resources: Vec<(Text, Setting)>,
 }
 
 impl Inputs {
@@ -70,8 +80,9 @@ impl Inputs {
     }
 }
 
-/// An instance, and the value that is read from it unless the plan makes the instance anew.
-pub type Referent = (Text, Option<Digest>);
+/// An instance, and the value that is read from it, as [`digests_without_noise`] gives it. There is none if the plan
+/// makes the instance anew.
+pub type Referent = (Text, Vec<Digest>);
 
 /// A plan that was just read. Unlike a stored one, it can prove what has already happened.
 pub struct Reading {
@@ -85,7 +96,7 @@ pub struct Reading {
 }
 
 /// Values of an approved plan that an apply job may ask for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Exports {
     pub variables: Vec<(Text, Value)>,
     pub outputs: Vec<(Text, Value)>,
@@ -159,6 +170,11 @@ impl Plan {
 
     pub fn config(&self, effect: &Effect) -> &Config {
         &self.configs[effect.config]
+    }
+
+    /// What its expressions were followed to, if that can be compared.
+    pub fn code(&self) -> Option<&Code> {
+        self.saved.as_ref()?.code.as_ref().ok().filter(|code| code.version == FORMS_VERSION)
     }
 
     /// A short name for the effects, for people to refer to. Verdicts never depend on it.

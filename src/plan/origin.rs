@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Setting, Source, is_token};
 use crate::value::{Path, Step, Text, Value, lookup};
 
@@ -116,11 +114,9 @@ impl Setting {
 }
 
 /// The blocks of one kind, in order.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug)]
 pub struct Blocks {
     each: Vec<Setting>,
-    #[serde(skip)]
     overlay: OnceLock<Box<Overlay>>,
 }
 

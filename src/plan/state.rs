@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::rules::{Equivalence, Rules, Subject};
+use crate::rules::{Equivalence, FIRST_EDITION, Rules};
 use crate::value::{Budget, Digest, DigestKey, Text, Value};
 
 #[derive(Default)]
@@ -52,10 +52,10 @@ impl State {
         Value::from_raw(raw, &Budget::for_input(object.values.len())).ok()
     }
 
-    /// Names an object by its identity, or by its address if it has none.
+    /// Names an object by its identity, or by its address if it has none. Stored plans hold such names, so later rules don't count.
     pub fn name_of(&self, object: &Object, key: &DigestKey) -> Digest {
         let values = self.values(object).unwrap_or_default();
-        let rules = Rules::built_in().about(Subject { type_name: &object.type_name, address: "" });
+        let rules = Rules::built_in_for_type(&object.type_name).up_to(FIRST_EDITION);
         let identity = rules.paths(Equivalence::Identity).filter_map(|path| values.at(&path).cloned());
         let mut name: Vec<_> = identity.filter(|part| !part.is_empty()).collect();
         name.push(Value::String(if name.is_empty() { &object.address } else { &object.type_name }.clone()));

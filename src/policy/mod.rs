@@ -1,6 +1,7 @@
 //! Who must approve what, by repository and stack. Pure: no I/O, no async.
 
 mod file;
+mod other_stacks;
 mod stack_files;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 pub use file::{PolicyFile, Section, describe_toml_error};
 use file::{covers_repository, covers_stack, normalized};
+pub use other_stacks::OtherStacks;
 use serde::Deserialize;
 pub use stack_files::StackFiles;
 use time::OffsetDateTime;

@@ -1,7 +1,10 @@
 //! Which of a repository's files can change what a stack does.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
+use super::OtherStacks;
 use crate::rules::Glob;
 
 /// One entry of `files`: a file, or a folder with all that is in it.
@@ -29,7 +32,7 @@ impl TryFrom<String> for FilePattern {
 impl FilePattern {
     fn matches(&self, file: &str) -> bool {
         let mut file_and_folders = file.match_indices('/').map(|(end, _)| &file[..end]).chain([file]);
-        (self.names_markdown || !is_markdown(file)) && file_and_folders.any(|path| self.glob.matches(path))
+        file_and_folders.any(|path| self.glob.matches(path))
     }
 }
 
@@ -39,29 +42,44 @@ fn is_markdown(path: &str) -> bool {
 }
 
 #[derive(Clone, Debug)]
-pub struct StackFiles(Vec<FilePattern>);
+pub struct StackFiles {
+    /// What policies name in `files`.
+    named: Vec<FilePattern>,
+    /// Some policy names none, and so means all files but Markdown and other stacks'.
+    has_default: bool,
+    has_markdown: bool,
+    other_stacks: Arc<OtherStacks>,
+}
 
 impl StackFiles {
-    /// With no patterns, all files but Markdown.
     pub(super) fn new(patterns: &[FilePattern]) -> Self {
-        match patterns {
-            [] => Self(vec![FilePattern { glob: "*".to_owned().into(), names_markdown: false }]),
-            _ => Self(patterns.to_vec()),
+        Self {
+            named: patterns.to_vec(),
+            has_default: patterns.is_empty(),
+            has_markdown: false,
+            other_stacks: Arc::default(),
         }
     }
 
     pub fn includes(&self, file: &str) -> bool {
-        self.0.iter().any(|pattern| pattern.matches(file))
+        let counts = self.has_markdown || !is_markdown(file);
+        let is_named = |pattern: &FilePattern| (counts || pattern.names_markdown) && pattern.matches(file);
+        self.has_default && counts && !self.other_stacks.have(file) || self.named.iter().any(is_named)
     }
 
     /// With the Markdown among them, which a stack may read as a template.
     pub fn with_markdown(&self) -> Self {
-        Self(self.0.iter().map(|pattern| FilePattern { names_markdown: true, ..pattern.clone() }).collect())
+        Self { has_markdown: true, ..self.clone() }
+    }
+
+    pub fn without(self, other_stacks: &Arc<OtherStacks>) -> Self {
+        Self { other_stacks: other_stacks.clone(), ..self }
     }
 
     pub fn union(&self, other: &Self) -> Self {
-        let added = other.0.iter().filter(|pattern| !self.0.contains(pattern));
-        Self(self.0.iter().chain(added).cloned().collect())
+        let added = other.named.iter().filter(|pattern| !self.named.contains(pattern));
+        let named = self.named.iter().chain(added).cloned().collect();
+        Self { named, has_default: self.has_default || other.has_default, ..self.clone() }
     }
 }
 

@@ -79,6 +79,9 @@ impl Report {
         if let Some(spots) = self.blind_spots_line() {
             let _ = write!(out, "Blind spots, which no plan shows: {}\n\n", code(&spots));
         }
+        if let Some(why) = &self.json_alone {
+            let _ = write!(out, "Compared as JSON alone. {}\n\n", prose(why));
+        }
         if let Some(remedy) = &self.remedy {
             let _ = write!(out, "**Next:** {}\n\n", prose(remedy));
         }

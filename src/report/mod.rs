@@ -36,6 +36,9 @@ pub struct Report {
     pub differences: Vec<Difference>,
     pub tolerated: Vec<Tolerated>,
     pub blind_spots: Vec<BlindSpot>,
+    /// Why the plans' code was not compared. Null if it was, or if it would have shown nothing more.
+    #[serde(default)]
+    pub json_alone: Option<String>,
     #[serde(default)]
     pub left_out: LeftOut,
 }
@@ -72,6 +75,11 @@ pub struct Difference {
     /// Where two long values differ. Lines start with `-` (approved), `+` (current) or a space.
     pub detail: Vec<String>,
     pub cause: Option<String>,
+    /// Where the current code differs, as a path from the root module. Null unless the code was compared.
+    #[serde(default)]
+    pub file: Option<String>,
+    #[serde(default)]
+    pub line: Option<u32>,
 }
 
 impl Report {
@@ -85,7 +93,7 @@ impl Report {
     }
 
     fn listing(comparison: Comparison, most: usize) -> Self {
-        let Comparison { verdict, mut differences, mut tolerated, mut blind_spots, .. } = comparison;
+        let Comparison { verdict, mut differences, mut tolerated, mut blind_spots, json_alone, .. } = comparison;
         let message = match verdict {
             Verdict::Errored => "Planning failed, so this plan is incomplete.".to_owned(),
             Verdict::NoChanges => "The plan changes nothing.".to_owned(),
@@ -111,6 +119,7 @@ impl Report {
             differences,
             tolerated,
             blind_spots,
+            json_alone,
             left_out,
             ..Self::plain(verdict, message)
         }
@@ -131,6 +140,7 @@ impl Report {
             differences: Vec::new(),
             tolerated: Vec::new(),
             blind_spots: Vec::new(),
+            json_alone: None,
             left_out: LeftOut::default(),
         }
     }
@@ -192,6 +202,8 @@ impl Difference {
             path: found.path,
             kind: found.kind,
             cause: found.cause,
+            file: found.file,
+            line: found.line,
         }
     }
 

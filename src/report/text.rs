@@ -38,6 +38,9 @@ impl Display for Report {
         if let Some(spots) = self.blind_spots_line() {
             writeln!(out, "\nBlind spots, which no plan shows: {spots}")?;
         }
+        if let Some(why) = &self.json_alone {
+            writeln!(out, "\nCompared as JSON alone. {}", printable(why))?;
+        }
         if let Some(remedy) = &self.remedy {
             writeln!(out, "\nNext: {}", printable(remedy))?;
         }

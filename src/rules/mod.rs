@@ -2,13 +2,16 @@
 
 mod pattern;
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
 pub use pattern::{Glob, PathPattern, one_or_many};
 use serde::Deserialize;
 
 use crate::value::document::Format;
-use crate::value::{Step, without_keys};
+use crate::value::{Step, Text, without_keys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -56,10 +59,19 @@ pub struct Rule {
     #[serde(default)]
     pub beside: Vec<String>,
     pub reason: String,
+    /// For a built-in rule, the edition of the table that first had it. Stored digests depend on the rules of their time.
+    #[serde(default = "first_edition")]
+    pub since: u32,
     #[serde(default, deserialize_with = "one_or_many")]
     pub repositories: Vec<Glob>,
     #[serde(default, deserialize_with = "one_or_many")]
     pub stacks: Vec<Glob>,
+}
+
+pub const FIRST_EDITION: u32 = 1;
+
+fn first_edition() -> u32 {
+    FIRST_EDITION
 }
 
 impl Rule {
@@ -72,6 +84,7 @@ impl Rule {
         Err(match self.equivalence {
             _ if self.types.is_empty() && self.addresses.is_empty() => "name a `type` or an `address`",
             _ if self.reason.trim().is_empty() => "give a `reason`",
+            _ if self.since != FIRST_EDITION => "`since` is only for the built-in rules",
             Identity | Target | Role | Caller | StateOnly => "this equivalence is only for the built-in rules",
             LocalPath | DefaultTags if self.beside.is_empty() => "name the attributes that it depends on in `beside`",
             other if other != Ignore && all_under("variable.") => "a variable can only be waived, with \"ignore\"",
@@ -126,6 +139,19 @@ impl Rules {
         &NONE_ADDED
     }
 
+    /// The built-in rules name resources by type alone. Plans have many objects and few types.
+    pub fn built_in_for_type(type_name: &str) -> Rc<Applicable<'static>> {
+        const MOST_TYPES: usize = 4096;
+        thread_local!(static BY_TYPE: RefCell<HashMap<Text, Rc<Applicable<'static>>>> = RefCell::default());
+        BY_TYPE.with_borrow_mut(|by_type| {
+            if by_type.len() > MOST_TYPES {
+                by_type.clear();
+            }
+            let find = || Rc::new(Self::built_in().about(Subject { type_name, address: "" }));
+            by_type.entry(type_name.into()).or_insert_with(find).clone()
+        })
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Rule> {
         self.own.iter().chain(BUILT_IN.iter())
     }
@@ -142,6 +168,20 @@ impl<'a> Applicable<'a> {
     pub fn and(mut self, more: Self) -> Self {
         self.0.extend(more.0);
         self
+    }
+
+    /// The rules as they stood in that edition.
+    pub fn up_to(&self, edition: u32) -> Self {
+        Self(self.iter().filter(|rule| rule.since <= edition).collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &'a Rule> {
+        self.0.iter().copied()
+    }
+
+    /// A block of credentials may also hold a target, which still counts.
+    pub fn is_credential(&self, path: &[Step]) -> bool {
+        self.find(path, Equivalence::Credential).is_some() && self.find(path, Equivalence::Target).is_none()
     }
 
     pub fn at(&self, path: &[Step]) -> impl Iterator<Item = &'a Rule> {

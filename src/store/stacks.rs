@@ -93,3 +93,31 @@ pub async fn others_with_plans(
     );
     names.fetch_all(db).await
 }
+
+pub struct Root {
+    pub folder: String,
+    pub is_reviewed: bool,
+}
+
+pub async fn other_roots(db: &mut Db, repository: RepositoryId, stack: StackId) -> Result<Vec<Root>> {
+    let roots = query_as!(
+        Root,
+        r#"SELECT root_folder AS "folder!", root_is_reviewed AS is_reviewed
+           FROM stacks WHERE repository_id = $1 AND id <> $2 AND root_folder IS NOT NULL"#,
+        repository.0,
+        stack.0,
+    );
+    roots.fetch_all(db).await
+}
+
+/// A root stays reviewed for as long as it is the same folder.
+pub async fn set_root(db: &mut Db, stack: StackId, root: &Root) -> Result<()> {
+    let set = query!(
+        "UPDATE stacks SET root_is_reviewed = $3 OR root_is_reviewed AND root_folder IS NOT DISTINCT FROM $2, root_folder = $2
+         WHERE id = $1",
+        stack.0,
+        root.folder,
+        root.is_reviewed,
+    );
+    set.execute(db).await.map(drop)
+}

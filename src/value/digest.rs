@@ -19,6 +19,11 @@ impl DigestKey {
         Self(Hmac::new_from_slice(key).expect("HMAC takes a key of any length"))
     }
 
+    /// The key that everyone has, for digests that are made where the service's key is not.
+    pub fn public() -> Self {
+        Self::new(&[0; 32])
+    }
+
     pub fn bytes(&self, bytes: &[u8]) -> Digest {
         finish(self.0.clone().chain_update(b"b").chain_update(bytes))
     }

@@ -67,6 +67,11 @@ impl Value {
         Self::String(text.into())
     }
 
+    /// `1e3` and `1000.0` both become `1000`.
+    pub fn number(text: &str) -> Self {
+        Self::Number(parse::normal_number(text))
+    }
+
     pub fn object(fields: impl IntoIterator<Item = (Text, Value)>) -> Self {
         let mut fields: Vec<_> = fields.into_iter().collect();
         fields.sort_by(|a, b| a.0.cmp(&b.0));

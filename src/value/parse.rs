@@ -135,7 +135,7 @@ impl<'a> Builder<'a> {
 }
 
 /// One spelling for each number: plain decimal, as Terraform writes it.
-fn normal_number(text: &str) -> Text {
+pub(super) fn normal_number(text: &str) -> Text {
     /// Beyond this many zeros the exponent stays, or a few bytes could ask for gigabytes.
     const MAX_ZEROS: i64 = 400;
 

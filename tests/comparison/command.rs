@@ -9,7 +9,11 @@ use crate::{cases, data, json};
 
 fn run(case: &Path, options: &[&str]) -> (i32, String) {
     let mut diff = Command::new(env!("CARGO_BIN_EXE_planparity"));
-    let output = diff.current_dir(case).args(["diff", "approved.json", "current.json"]).args(options).output().unwrap();
+    diff.current_dir(case).args(["diff", "approved.json", "current.json"]).args(options);
+    if case.join("approved.tfplan").exists() {
+        diff.args(["--saved", "approved.tfplan", "current.tfplan", "--dirs", "approved", "current"]);
+    }
+    let output = diff.output().unwrap();
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
@@ -19,7 +23,7 @@ fn text(name: &str) -> String {
 
 #[test]
 fn every_labelled_pair_gets_its_verdict_names_its_differences_and_keeps_its_secrets() {
-    assert!(cases().len() > 110);
+    assert!(cases().len() > 200);
     for case in cases() {
         let (label, runs) =
             (json(case.join("case.json")), ["json", "text", "markdown"].map(|it| run(&case, &["--format", it])));

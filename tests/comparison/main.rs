@@ -39,7 +39,7 @@ fn data(path: &str) -> PathBuf {
 
 /// The folders of all labelled pairs.
 fn cases() -> Vec<PathBuf> {
-    let folders = ["pairs", "corners"].into_iter().flat_map(|kind| std::fs::read_dir(data(kind)).unwrap());
+    let folders = ["pairs", "saved", "corners"].into_iter().flat_map(|kind| std::fs::read_dir(data(kind)).unwrap());
     let mut folders: Vec<_> = folders.map(|entry| entry.unwrap().path()).collect();
     folders.sort();
     folders

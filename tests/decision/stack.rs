@@ -76,6 +76,7 @@ pub fn reviewed(plan: &'static str) -> Pull {
 impl Stack {
     pub fn under(keys: &str) -> Self {
         let history = StackHistory {
+            other_stacks: Default::default(),
             commit: "c0".into(),
             placement: Placement::OnBranch(Position(0)),
             order: Order::Latest,

@@ -73,6 +73,7 @@ impl Checks {
             denied_at: rows.denied_at.clone(),
             followed_after: rows.followed_after,
             approved_denial,
+            other_stacks: Arc::default(),
             started_by: request.claims().and_then(Claims::started_by),
             unanswered: pending.map(|pending| pending.unanswered.clone()),
             latest_policy,

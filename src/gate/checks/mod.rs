@@ -6,6 +6,7 @@
 
 mod compare;
 mod explain;
+mod folders;
 mod history;
 mod locate;
 mod record;
@@ -30,7 +31,7 @@ use super::notifier::Notifier;
 use super::policies::Policies;
 use super::questions::{Answer, Pending, Questions};
 use super::reviews::Reviews;
-use crate::decision::{Baseline, Decision, PolicyInForce, decide};
+use crate::decision::{Baseline, Decision, PolicyInForce, StackHistory, decide};
 use crate::error::{Code, Error, Result};
 use crate::ids::RepositoryId;
 use crate::locks::Locks;
@@ -149,6 +150,9 @@ impl Checks {
         let policy = PolicyInForce::new(&history);
         let baseline = Baseline::new(&history, &policy);
         let compared = self.compare(&mut tx, rows.stack.id, &history, &baseline, reading, policy.rules()).await?;
+        let others =
+            folders::other_stacks(&mut tx, request.repository.id, rows.stack.id, reading, &compared.with_baseline);
+        let history = StackHistory { other_stacks: Arc::new(others.await?), ..history.clone() };
         let decision = decide(&history, &policy, &baseline, &compared.summary(reading));
         if decision == Decision::NotKnownYet {
             return Err(not_known_yet(pending));

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::compare::Comparisons;
 use super::rows::Rows;
-use super::{Checks, Request, explain};
+use super::{Checks, Request, explain, folders};
 use crate::decision::{Authority, Decision, Quorum, Reason, StackHistory, Transition};
 use crate::error::{Error, Result};
 use crate::ids::{CheckId, PlanId, PullNumber};
@@ -34,7 +34,7 @@ pub(super) struct Case<'a> {
 }
 
 impl Case<'_> {
-    fn authority(&self) -> Option<&Authority> {
+    pub fn authority(&self) -> Option<&Authority> {
         match &self.decision {
             Decision::Allow { authority, .. } => Some(authority),
             Decision::Deny { .. } | Decision::NotKnownYet => None,
@@ -42,7 +42,7 @@ impl Case<'_> {
     }
 
     /// Why it is denied, or would be.
-    fn reason(&self) -> Option<&Reason> {
+    pub fn reason(&self) -> Option<&Reason> {
         match &self.decision {
             Decision::Allow { despite, .. } => despite.as_ref(),
             Decision::Deny { reason, .. } => Some(reason),
@@ -98,7 +98,7 @@ impl Checks {
         let Case { request, reading, rows, .. } = case;
         let key = self.contents.digest_key();
         // People who approve a denial approve exactly this plan, so it is kept.
-        let encode = |approved: &[Approved]| stored::encode(&*parity::for_storage(approved, &reading.plan, key));
+        let encode = |approved: &[Approved]| stored::encode(&parity::for_storage(approved, &reading.plan, key));
         let denied_plan = case.quorum().map(|_| compared.baseline.compute(reading, encode));
         let report = self.report(&mut tx, &case, compared).await?;
         let json = serde_json::to_vec(&report).map_err(Error::internal)?;
@@ -139,6 +139,7 @@ impl Checks {
             plans: case.answered_plans(),
         };
         checks::insert(&mut tx, &check).await?;
+        folders::remember_root(&mut tx, &case).await?;
         if let Some(plan) = &denied_plan {
             plans::save_contents(&mut tx, id.plan(), &self.contents.seal_plan(id.plan(), plan)).await?;
         }

@@ -77,6 +77,6 @@ impl Assessor<'_> {
         if comparison.verdict != Verdict::Match {
             return Ok(Likeness::Different);
         }
-        Ok(equal(earlier.blind || current.blind || !comparison.blind_spots.is_empty()))
+        Ok(equal(earlier.blind || current.blind || comparison.depends_on_code))
     }
 }

@@ -1,5 +1,6 @@
 //! Whether two effects on one address are the same.
 
+mod arguments;
 mod provisioners;
 mod unknowns;
 
@@ -8,11 +9,11 @@ use std::cell::OnceCell;
 
 use super::cause::likely_cause;
 use super::context::{Context, Side};
-use super::findings::{Difference, DifferenceKind, Findings, Shown, hidden, visible_value};
+use super::findings::{Difference, DifferenceKind, Findings, Shown, hidden, visible_end};
 use super::names::{shown_address, visible_path};
 use super::walk::{Mismatch, Mode, Walk};
 use crate::plan::{Action, Effect, Kind, Plan};
-use crate::rules::Equivalence;
+use crate::rules::{Equivalence, Rule};
 use crate::value::{Path, Value};
 
 /// The part of the approved effect that the current one is compared with.
@@ -54,9 +55,17 @@ fn compare_marked_alike(context: &Context, approved: &Effect, current: &Effect) 
     }
     pair.metadata(part);
     pair.values(part);
-    if !context.same_configuration(approved, current) {
-        pair.still_unknown();
-        pair.provisioners();
+    match &context.codes {
+        Some(codes) => {
+            pair.hidden_arguments(codes);
+            pair.provisioner_arguments(codes);
+        }
+        None if context.same_configuration(approved, current) => {}
+        None => {
+            pair.still_unknown();
+            pair.write_only();
+            pair.provisioners();
+        }
     }
     pair.now_known();
     pair.finish()
@@ -88,11 +97,22 @@ struct EffectPair<'a, 's> {
 }
 
 impl EffectPair<'_, '_> {
-    fn push(&mut self, kind: DifferenceKind, path: String, approved: Shown, current: Shown, cause: Option<String>) {
+    fn difference(
+        &self,
+        kind: DifferenceKind,
+        path: String,
+        approved: Shown,
+        current: Shown,
+        cause: Option<String>,
+    ) -> Difference {
         let effect = self.walk.current.effect;
         let address = self.address.get_or_init(|| shown_address(&effect.address));
         let difference = Difference::new(address, kind, approved, current);
-        self.findings.differences.push(Difference { type_name: effect.type_name.clone(), path, cause, ..difference });
+        Difference { type_name: effect.type_name.clone(), instance: effect.address.clone(), path, cause, ..difference }
+    }
+
+    fn push(&mut self, kind: DifferenceKind, path: String, approved: Shown, current: Shown, cause: Option<String>) {
+        self.findings.differences.push(self.difference(kind, path, approved, current, cause));
     }
 
     fn note(&mut self, kind: DifferenceKind, path: &str, approved: &str, current: &str) {
@@ -100,9 +120,10 @@ impl EffectPair<'_, '_> {
         self.push(kind, path.to_owned(), note(approved), note(current), None);
     }
 
-    /// Returns whether an `ignore` rule covers the path.
+    /// Returns whether an `ignore` or a `credential` rule covers the path.
     fn tolerate_if_ignored(&mut self, path: &Path) -> bool {
-        let Some(rule) = self.walk.rules().find(path, Equivalence::Ignore) else { return false };
+        let frees = |rule: &&Rule| matches!(rule.equivalence, Equivalence::Ignore | Equivalence::Credential);
+        let Some(rule) = self.walk.rules().at(path).find(frees) else { return false };
         self.walk.tolerated.push((path.clone(), rule.into()));
         true
     }
@@ -189,9 +210,11 @@ impl EffectPair<'_, '_> {
         let path = &mismatch.path;
         // A value that replaces a secret is one too.
         let is_secret = [mismatch.approved, mismatch.current].iter().any(|it| matches!(it, Some(Value::Secret(_))));
+        let approved = self.walk.approved.effect;
+        let versions = [&approved.before, &approved.after, &current.before, &current.after].map(|it| it.at(path));
         let show = |value: Option<&Value>| match value {
             Some(value) if is_secret && !value.is_empty() && *value != Value::Unknown => Some(hidden()),
-            _ => visible_value(path, value, &current.marks),
+            _ => visible_end(path, value, &versions, &current.marks),
         };
         match (&current.action, mismatch.kind) {
             (Action::Update, DifferenceKind::Value | DifferenceKind::Before) => {

@@ -59,9 +59,7 @@ fn type_of(provisioner: Option<&(Text, Setting)>) -> &str {
 }
 
 fn expressions<'c>(settings: &'c Setting, at: &Path) -> Vec<(Path, &'c Source)> {
-    let mut found = Vec::new();
-    settings.expressions(&mut at.clone(), &mut |path, source| found.push((path.clone(), source)));
-    found
+    settings.all_expressions().into_iter().map(|(path, source)| ([&at[..], &path].concat(), source)).collect()
 }
 
 fn shown(source: Option<&Source>) -> Shown {

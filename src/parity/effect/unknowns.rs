@@ -35,27 +35,49 @@ impl EffectPair<'_, '_> {
     /// A value that was unknown at review may be known if it follows from effects that are done.
     /// Computed values, such as `tags_all`, may then follow from it in turn.
     pub(super) fn now_known(&mut self) {
-        let context = self.walk.context;
         let mut computed = Vec::new();
         let mut any_follows = false;
         for value in std::mem::take(&mut self.walk.now_known) {
-            let origins = self.walk.origins(&value.path);
-            if !origins.is_configured() {
-                computed.push(value);
-                continue;
-            }
-            let follow = || context.follows_from_done(&origins.approved) && context.follows_from_done(&origins.current);
-            if !context.memo.origins_done.get(&origins, follow) {
-                self.walk.mismatches.push(value);
-            } else if self.compare_origins(&value.path, &origins) {
-                any_follows = true;
-                self.walk.tolerated.push((value.path, Tolerance::NOW_KNOWN));
+            let follows = match &self.walk.context.codes {
+                Some(codes) => self.keeps_its_form(codes, &value.path),
+                None => self.keeps_its_source(&value.path),
+            };
+            match follows {
+                None => computed.push(value),
+                Some(false) => self.walk.mismatches.push(value),
+                Some(true) => {
+                    any_follows = true;
+                    self.walk.tolerated.push((value.path, Tolerance::NOW_KNOWN));
+                }
             }
         }
         if any_follows {
             self.walk.tolerated.extend(computed.into_iter().map(|value| (value.path, Tolerance::NOW_KNOWN)));
         } else {
             self.walk.mismatches.extend(computed);
+        }
+    }
+
+    /// Whether a value that was unknown at review follows from effects that are done. `None` if the provider computes it.
+    fn keeps_its_source(&mut self, path: &Path) -> Option<bool> {
+        let context = self.walk.context;
+        let origins = Some(self.walk.origins(path)).filter(Origins::is_configured)?;
+        let follow = || context.follows_from_done(&origins.approved) && context.follows_from_done(&origins.current);
+        Some(context.memo.origins_done.get(&origins, follow) && self.compare_origins(path, &origins))
+    }
+
+    /// A value that comes from an ephemeral resource is null in the plan.
+    pub(super) fn write_only(&mut self) {
+        let mut paths = Vec::new();
+        for side in [self.walk.approved, self.walk.current].iter().filter(|side| side.effect.after != Value::Null) {
+            side.config().settings.expressions(&mut Path::new(), &mut |path, source| {
+                paths.extend(source.is_ephemeral().then(|| path.clone()));
+            });
+        }
+        for path in paths {
+            if !self.tolerate_if_ignored(&path) {
+                self.compare_origins(&path, &self.walk.origins(&path));
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use super::{ApprovedEffect, Matcher};
 use crate::parity::dependencies::{Claim, upheld};
 use crate::parity::findings::{DifferenceKind, Tolerance};
+use crate::parity::names::first_few;
 use crate::parity::proof::Planned;
 use crate::parity::unmatched::unmatched;
 use crate::plan::Effect;
@@ -28,6 +29,8 @@ impl<'a> Matcher<'a, '_> {
                     Planned::Nothing if self.is_phantom(approved) => {
                         self.findings.tolerate(address, String::new(), Tolerance::PHANTOM);
                     }
+                    // Version 1 of the stored form has these as effects.
+                    Planned::Nothing if self.current.check_reads.binary_search(&effect.address).is_ok() => {}
                     _ if self.was_allowed(approved) => {
                         done.insert(address);
                         if self.is_pending(approved) {
@@ -79,7 +82,12 @@ impl<'a> Matcher<'a, '_> {
         self.usage[approved.plan].outstanding = true;
         // An empty plan is allowed whatever it lacks.
         if !self.current.effects.is_empty() {
-            let differences = unmatched(&self.initial[approved.plan], self.side(approved), DifferenceKind::Missing);
+            let context = &self.initial[approved.plan];
+            let mut differences = unmatched(context, self.side(approved), DifferenceKind::Missing);
+            let unmet = self.prover.as_ref().map_or(Vec::new(), |it| it.unmet_attributes(context, approved.effect));
+            if let Some(first) = differences.first_mut().filter(|_| !unmet.is_empty()) {
+                first.cause = Some(format!("It is in state, but with another {}.", first_few(unmet.iter())));
+            }
             self.findings.differences.extend(differences);
         }
     }

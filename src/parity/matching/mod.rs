@@ -9,6 +9,7 @@ use super::context::{Context, Shared, Side};
 use super::findings::{Difference, DifferenceKind, Findings, Shown, Tolerance};
 use super::phantom::is_phantom;
 use super::proof::Prover;
+use super::saved::{report_provider_versions, state_differences, why_no_code};
 use super::{Approved, Comparison, Current, Standing, Usage, Verdict, blind_spots, effect};
 use crate::plan::{Effect, Plan};
 use crate::value::lookup;
@@ -59,6 +60,11 @@ pub fn run<'a>(shared: &'a Shared, baseline: &'a [Approved<'a>], current: Curren
         plan.effects.iter().partition(|effect| is_phantom(&current_only, Side { plan, effect }));
     let done = matcher.judge_missing(&phantoms);
     if plan.effects.is_empty() {
+        // An empty plan of another state doesn't show that anything was applied.
+        for (usage, approved) in matcher.usage.iter_mut().zip(baseline) {
+            usage.outstanding |=
+                !approved.plan.effects.is_empty() && !state_differences(approved.plan, plan).is_empty();
+        }
         return Comparison::without_findings(Verdict::NoChanges, matcher.usage);
     }
 
@@ -77,7 +83,7 @@ pub fn run<'a>(shared: &'a Shared, baseline: &'a [Approved<'a>], current: Curren
         context.variables_behind_locals(&mut matcher.findings);
     }
     matcher.compare_checks();
-    matcher.compare_states();
+    matcher.compare_saved_plans();
     matcher.finish(&real, &phantoms)
 }
 
@@ -132,6 +138,38 @@ impl<'a> Matcher<'a, '_> {
         }
     }
 
+    /// The plans that the current one answers to. One that was applied earlier may be from before the state was moved.
+    fn plans_in_use(&self) -> impl Iterator<Item = &'a Plan> {
+        let is_used =
+            |index: usize| self.usage[index].appears || self.usage[index].outstanding || self.is_remainder[index];
+        let is_pending = |index: usize| self.baseline[index].standing == Standing::Pending;
+        let in_use = move |(index, _): &(usize, _)| self.usage[*index].appears || is_pending(*index) && is_used(*index);
+        self.unspent().filter(in_use).map(|(_, plan)| plan)
+    }
+
+    fn compare_saved_plans(&mut self) {
+        let mut differences = Vec::new();
+        for approved in self.plans_in_use().collect::<Vec<_>>() {
+            differences.extend(state_differences(approved, self.current));
+            report_provider_versions(approved, self.current, &mut self.findings);
+        }
+        if differences.is_empty() {
+            self.compare_states();
+        }
+        // It explains all the others.
+        self.findings.differences.splice(0..0, differences);
+    }
+
+    fn why_json_alone(&self) -> Option<String> {
+        let approved = self.plans_in_use().find_map(why_no_code);
+        match (approved, why_no_code(self.current)) {
+            (None, None) => None,
+            (Some(approved), Some(current)) if approved == current => Some(format!("Of each plan, {current}.")),
+            (_, Some(why)) => Some(format!("Of the current plan, {why}.")),
+            (Some(why), None) => Some(format!("Of the approved plan, {why}.")),
+        }
+    }
+
     /// Against an empty or foreign state, every delete would look done.
     fn compare_states(&mut self) {
         let Some(prover) = &self.prover else { return };
@@ -155,13 +193,19 @@ impl<'a> Matcher<'a, '_> {
         } else {
             Verdict::Match
         };
-        let mut blind_spots = blind_spots::list(self.current, real, phantoms);
+        let json_alone = self.why_json_alone();
+        let has_saved_plan = self.plans_in_use().chain([self.current]).any(|plan| plan.saved.is_some());
+        let mut blind_spots =
+            blind_spots::list(self.current, self.current.code().filter(|_| json_alone.is_none()), real, phantoms);
         blind_spots.extend(self.findings.blind_spots);
+        let depends_on_code = !blind_spots.is_empty() || blind_spots::has_hidden_values(self.current, real);
         Comparison {
             verdict,
             differences: self.findings.differences,
             tolerated: self.findings.tolerated,
             blind_spots,
+            depends_on_code,
+            json_alone: json_alone.filter(|_| has_saved_plan || depends_on_code),
             has_phantom: !phantoms.is_empty(),
             usage: self.usage,
         }

@@ -18,13 +18,19 @@ pub fn is_effect(entry: &Entry) -> bool {
         || !is_known_mode(&entry.mode)
 }
 
+/// Nothing outside a `check` block can read its data source, and the apply reads it again whatever it answered.
+pub fn is_check_read(entry: &Entry) -> bool {
+    let is_plain = entry.unrecognised.is_empty() && entry.change.unrecognised.is_empty();
+    entry.mode == "data" && entry.action_reason == "read_because_check_nested" && is_plain
+}
+
 fn is_known_mode(mode: &str) -> bool {
     matches!(mode, "managed" | "data" | "ephemeral")
 }
 
 impl Values<'_> {
     pub fn effects(&self, document: &Document, refresh_only: bool) -> Result<Vec<Effect>, ReadError> {
-        let changes = document.resource_changes.iter().filter(|entry| is_effect(entry));
+        let changes = document.resource_changes.iter().filter(|entry| is_effect(entry) && !is_check_read(entry));
         let mut effects = Vec::with_capacity(changes.clone().count() + document.output_changes.len());
         for entry in changes {
             effects.push(self.resource(entry, Kind::Resource)?);
@@ -65,6 +71,7 @@ impl Values<'_> {
         if effects.windows(2).any(|pair| pair[0].key() == pair[1].key()) {
             return Err(ReadError::Inconsistent("it lists one change twice"));
         }
+        effects.iter_mut().enumerate().for_each(|(index, effect)| effect.code = index);
         Ok(effects)
     }
 

@@ -13,7 +13,7 @@ const RENDER: &str =
 pub enum ReadError {
     #[error("This is empty. A failed `show` leaves an empty file, so check its exit status. {RENDER}")]
     Empty,
-    #[error("This is a binary plan file. Render it with `terraform show -json FILE` (or `tofu`).")]
+    #[error("This is a binary plan file. Render it with `terraform show -json FILE` (or `tofu`), and give both.")]
     Binary,
     #[error("This is not UTF-8, nor UTF-16 with a byte-order mark. Save the output of `show -json` as UTF-8.")]
     Encoding,
@@ -68,6 +68,8 @@ pub enum ReadError {
          Send the whole output of `terraform show -json FILE` (or `tofu`), without filtering it."
     )]
     DroppedChanges(&'static str),
+    #[error("The `source` that came with this plan is not this plan's. Use a client of the service's version.")]
+    OtherSource,
     #[error("The plan can't be read: {0}. Simplify that value, or split the stack.")]
     Value(ParseError),
 }

@@ -1,12 +1,14 @@
 //! Reads the output of `show -json`. Only effects, and what they refer to, are built as values.
 
-mod address;
+pub mod address;
 mod configs;
 mod coverage;
+mod credentials;
 mod effects;
 mod error;
 mod masks;
 mod objects;
+mod outline;
 mod providers;
 mod raw;
 mod referents;
@@ -20,11 +22,12 @@ use std::rc::Rc;
 use bytes::Bytes;
 pub use error::ReadError;
 use foldhash::HashMap;
+pub use outline::{Outline, outline};
 use raw::{Check, Document, Raw};
 
 use super::secrets::Collector;
 use super::state::Output;
-use super::{Action, Concealer, Effect, Kind, Plan, Reading, State, conceal, edits};
+use super::{Action, Concealer, Effect, Inputs, Kind, Plan, Reading, Saved, State, conceal, edits};
 use crate::value::{Budget, Digest, DigestKey, Path, Step, Text, Value};
 
 /// How many untouched objects a plan remembers, to recognise its state later.
@@ -43,36 +46,61 @@ impl Values<'_> {
     }
 }
 
+/// Reads the JSON alone.
 pub fn read(bytes: Bytes, key: &DigestKey) -> Result<Reading, ReadError> {
+    read_with(bytes, None, key)
+}
+
+/// `saved` is what `source` made of the same plan.
+pub fn read_with(bytes: Bytes, saved: Option<Saved>, key: &DigestKey) -> Result<Reading, ReadError> {
+    decode(bytes, |text, bytes| read_text(text, bytes, saved, key))
+}
+
+/// Calls `read` with the text, and with bytes that it is a slice of.
+fn decode<T>(bytes: Bytes, read: impl FnOnce(&str, &Bytes) -> Result<T, ReadError>) -> Result<T, ReadError> {
     if bytes.starts_with(b"PK\x03\x04") {
         return Err(ReadError::Binary);
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (_, _, true) => Err(ReadError::Encoding),
-        (Cow::Borrowed(text), ..) => read_text(text, &bytes, key),
-        (Cow::Owned(text), ..) => read(text.into(), key),
+        (Cow::Borrowed(text), ..) => read(text, &bytes),
+        (Cow::Owned(text), ..) => decode(text.into(), read),
     }
 }
 
-/// `text` is a slice of `bytes`.
-fn read_text(text: &str, bytes: &Bytes, key: &DigestKey) -> Result<Reading, ReadError> {
+fn root_variables(values: &Values, document: &Document) -> Result<Vec<(Text, Value)>, ReadError> {
+    document.variables.iter().map(|(name, raw)| Ok((name.clone(), values.parse(raw.value)?))).collect()
+}
+
+fn is_refresh_only(document: &Document, state: &State) -> bool {
+    state.objects.iter().any(|object| object.managed)
+        && !document.resource_changes.iter().any(|entry| entry.mode == "managed")
+        && document.complete != Some(false)
+}
+
+fn read_text(text: &str, bytes: &Bytes, saved: Option<Saved>, key: &DigestKey) -> Result<Reading, ReadError> {
     let document = parse_document(text)?;
     let values = Values { key, budget: Budget::for_input(text.len()), masks: RefCell::default() };
-    let variable = |(name, raw): (&Text, &raw::Variable)| Ok((name.clone(), values.parse(raw.value)?));
-    let mut variables = document.variables.iter().map(variable).collect::<Result<Vec<_>, ReadError>>()?;
+    let mut variables = root_variables(&values, &document)?;
 
     let mut secrets = Collector::new(key);
-    let mut state = objects::Indexer::new(&values, bytes, &mut secrets).index(&document)?;
-    let refresh_only = state.objects.iter().any(|object| object.managed)
-        && !document.resource_changes.iter().any(|entry| entry.mode == "managed")
-        && document.complete != Some(false);
+    let mut state = objects::Indexer::new(&values, bytes, Some(&mut secrets)).index(&document)?;
+    let check_reads = document.resource_changes.iter().filter(|entry| effects::is_check_read(entry));
     let mut plan = Plan {
         errored: document.errored,
         timestamp: document.timestamp.clone(),
-        effects: values.effects(&document, refresh_only)?,
+        effects: values.effects(&document, is_refresh_only(&document, &state))?,
+        check_reads: check_reads.map(|entry| Text::from(&*entry.address)).collect(),
+        saved,
         failing_checks: failing_checks(&values, &document.checks)?,
         ..Plan::default()
     };
+    if let Some(saved) = &mut plan.saved {
+        if saved.code.as_ref().is_ok_and(|code| !code.is_consistent(plan.effects.len())) {
+            return Err(ReadError::OtherSource);
+        }
+        saved.key_digests(key);
+    }
     coverage::check(text, &document, &state, &plan.effects, &values)?;
     trace_configuration(&mut plan, &values, &document, &variables, &state)?;
     plan.drifted = drifted(&plan, &values, &document, &mut secrets)?;
@@ -134,7 +162,8 @@ fn trace_configuration(
     let mut tracer = trace::Tracer::new(values, &configuration.root_module, variables);
     plan.configs = tracer.configs(&mut plan.effects, configuration)?;
     plan.providers = tracer.providers(configuration, state)?;
-    let mut inputs = tracer.module_variables()?;
+    let ephemeral_resources = tracer.ephemeral_resources()?;
+    let mut inputs = Inputs { ephemeral_resources, ..tracer.module_variables()? };
     for relevant in &document.relevant_attributes {
         let step = |step: &Value| match step {
             Value::Number(index) => index.parse().ok().map(Step::Index),
@@ -157,9 +186,19 @@ fn trace_configuration(
 
 fn collect_marked(effect: &Effect, secrets: &mut Collector) {
     for path in effect.marks.paths() {
-        let (before, after) = (effect.before.at(path), effect.after.at(path));
+        let [before, after] =
+            [&effect.before, &effect.after].map(|end| end.at(path).filter(|_| !is_published(end, path)));
         before.into_iter().chain(after.filter(|_| before != after)).for_each(|secret| secrets.add(secret));
     }
+}
+
+/// Starts the name of an attribute in which a provider repeats a marked value that is no secret, as AWS does for a plain
+/// SSM parameter.
+const PUBLISHED: &str = "insecure_";
+
+fn is_published(object: &Value, marked: &[Step]) -> bool {
+    let [Step::Key(name)] = marked else { return false };
+    object.get(&format!("{PUBLISHED}{name}")).is_some_and(|copy| Some(copy) == object.get(name))
 }
 
 /// The constants that sensitive variables of modules get.

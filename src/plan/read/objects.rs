@@ -7,21 +7,21 @@ use serde_json::value::RawValue;
 
 use super::address::Address;
 use super::raw::{Document, Raw, StateModule, Str};
-use super::{ReadError, Values, effects};
+use super::{PUBLISHED, ReadError, Values, effects, is_published};
 use crate::plan::secrets::Collector;
 use crate::plan::state::Object;
 use crate::plan::{Marks, Plan, State};
-use crate::value::Text;
+use crate::value::{Text, Value};
 
 pub struct Indexer<'a, 'k> {
     values: &'a Values<'a>,
     text: &'a Bytes,
-    secrets: &'a mut Collector<'k>,
+    secrets: Option<&'a mut Collector<'k>>,
     objects: Vec<Object>,
 }
 
 impl<'a, 'k> Indexer<'a, 'k> {
-    pub fn new(values: &'a Values, text: &'a Bytes, secrets: &'a mut Collector<'k>) -> Self {
+    pub fn new(values: &'a Values, text: &'a Bytes, secrets: Option<&'a mut Collector<'k>>) -> Self {
         Self { values, text, secrets, objects: Vec::new() }
     }
 
@@ -58,17 +58,19 @@ impl<'a, 'k> Indexer<'a, 'k> {
     }
 
     fn collect(&mut self, values: Raw, mask: Raw<'a>) -> Result<(), ReadError> {
+        let Some(secrets) = &mut self.secrets else { return Ok(()) };
         let marks = &self.values.mask(mask)?.marks;
         let Some(values) = values.filter(|_| marks.paths().next().is_some()) else { return Ok(()) };
         if marks.depth_in(&[]).is_some() {
-            self.secrets.add(&self.values.parse(Some(values))?);
+            secrets.add(&self.values.parse(Some(values))?);
             return Ok(());
         }
         let attributes = values.deserialize_map(MarkedAttributes(marks));
-        for (name, raw) in attributes.map_err(|_| ReadError::Inconsistent("a resource is not an object"))? {
-            let attribute = self.values.parse(Some(raw))?;
-            marks.within(&name).filter_map(|path| attribute.at(&path[1..])).for_each(|secret| self.secrets.add(secret));
-        }
+        let attributes = attributes.map_err(|_| ReadError::Inconsistent("a resource is not an object"))?;
+        let parse = |(name, raw): (Str, &RawValue)| Ok((Text::from(&*name), self.values.parse(Some(raw))?));
+        let object = Value::object(attributes.into_iter().map(parse).collect::<Result<Vec<_>, ReadError>>()?);
+        let marked = marks.paths().filter(|path| !is_published(&object, path));
+        marked.filter_map(|path| object.at(path)).for_each(|secret| secrets.add(secret));
         Ok(())
     }
 }
@@ -102,7 +104,7 @@ fn object(text: &Bytes, address: &str, deposed: &Text, values: Raw, no_op: bool)
     }
 }
 
-/// Picks the attributes that hold a mark out of a resource, and skips the rest.
+/// Picks the attributes that hold a mark, and their published copies, out of a resource, and skips the rest.
 struct MarkedAttributes<'a>(&'a Marks);
 
 impl<'de> Visitor<'de> for MarkedAttributes<'_> {
@@ -115,7 +117,7 @@ impl<'de> Visitor<'de> for MarkedAttributes<'_> {
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
         let mut found = Vec::new();
         while let Some(name) = map.next_key::<Str>()? {
-            if !self.0.any_within(&name) {
+            if !self.0.any_within(name.strip_prefix(PUBLISHED).unwrap_or(&name)) && !self.0.any_within(&name) {
                 map.next_value::<IgnoredAny>()?;
             } else if let Some(raw) = map.next_value()? {
                 found.push((name, raw));

@@ -8,7 +8,7 @@ use super::configs::provider_key;
 use super::raw::Configuration;
 use super::trace::{Place, Tracer};
 use crate::plan::{Provider, ProviderSetting, Source, State, Term};
-use crate::rules::{Applicable, Equivalence, Rules, Subject};
+use crate::rules::{Applicable, Equivalence, FIRST_EDITION, Rules, Subject};
 use crate::value::{Path, Segment, Step, Text, Value, segments, show_path};
 
 impl<'a> Tracer<'a> {
@@ -27,15 +27,17 @@ impl<'a> Tracer<'a> {
             if let Some(scope) = self.scope(&config.module_address).filter(|_| config.expressions.is_some()) {
                 let (settings, address) = (self.body(config.expressions, &Place::within(&scope))?, provider.kind());
                 let rules = Rules::built_in().about(Subject::untyped(&address));
+                // Stored plans were split by these, and a plan that is split otherwise would not match them.
+                let splitting_rules = rules.up_to(FIRST_EDITION);
                 let written = self.values.parse(config.expressions)?;
                 settings.expressions(&mut Path::new(), &mut |path, source| {
                     let constant = written.at(path).and_then(|expression| expression.get("constant_value"));
-                    for (path, source) in self.without_credentials(path, source, constant, &rules) {
+                    for (path, source) in self.without_credentials(path, source, constant, &splitting_rules) {
                         let shown = match rules.at(&path).next().map(|rule| rule.equivalence) {
                             Some(Equivalence::Target) => {
                                 source.value().and_then(|it| self.short_values.get(&it).cloned())
                             }
-                            Some(Equivalence::Role) => self.accounts(&source),
+                            Some(Equivalence::Role) => self.account(&source),
                             _ => None,
                         };
                         provider.settings.push(ProviderSetting { path, source, shown });
@@ -82,15 +84,9 @@ impl<'a> Tracer<'a> {
         settings
     }
 
-    /// The account that a role's constants and variables hold, or a list if they hold several.
-    fn accounts(&self, role: &Source) -> Option<Value> {
-        let values = role.0.iter().filter_map(Term::value).filter_map(|digest| self.short_values.get(&digest));
-        let account = |value: &Value| match value {
-            Value::String(text) | Value::Number(text) => account_in(text).map(Value::string),
-            _ => None,
-        };
-        let mut accounts: Vec<_> = values.filter_map(account).collect();
-        if accounts.len() > 1 { Some(Value::Array(accounts)) } else { accounts.pop() }
+    /// The account of a role that is a constant or a lone variable. In any longer expression, any part may pick it.
+    fn account(&self, role: &Source) -> Option<Value> {
+        account_in(self.short_values.get(&role.value()?)?.as_str()?).map(Value::string)
     }
 
     fn add_callers(&mut self, providers: &mut [Provider], raw: &Configuration, state: &State) {
@@ -122,11 +118,10 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// An AWS account number, alone or in an ARN, or the project of a Google service account.
+/// The account number in an AWS ARN, or the project of a Google service account.
 fn account_in(text: &str) -> Option<&str> {
-    let number = if text.starts_with("arn:") { text.split(':').nth(4)? } else { text };
-    if number.len() == 12 && number.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Some(number);
+    if text.starts_with("arn:") {
+        return text.split(':').nth(4).filter(|it| it.len() == 12 && it.bytes().all(|byte| byte.is_ascii_digit()));
     }
     text.strip_suffix(".iam.gserviceaccount.com")?.split_once('@').map(|(_, project)| project)
 }

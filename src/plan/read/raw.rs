@@ -93,7 +93,8 @@ open_struct!(Entry {
     provider_name: Str<'a>,
     deposed: Text,
     change: Change<'a>,
-} skipping "module_address" | "type" | "name" | "index" | "index_unknown" | "action_reason");
+    action_reason: Text,
+} skipping "module_address" | "type" | "name" | "index" | "index_unknown");
 
 open_struct!(Change {
     actions: Actions,

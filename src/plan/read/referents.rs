@@ -4,8 +4,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::address::Address;
 use super::{ReadError, Values};
-use crate::plan::{Action, Effect, Kind, Referent, State};
-use crate::rules::{Applicable, Equivalence, Rules, Subject};
+use crate::plan::{Action, Effect, Kind, Referent, State, digests_without_noise};
 use crate::value::{Digest, Path, Segment, Text, Value, segments};
 
 pub struct Resolver<'a> {
@@ -15,12 +14,11 @@ pub struct Resolver<'a> {
     /// The resource that was read last. References come sorted, and many may read parts of its instances.
     resource: String,
     parsed: HashMap<&'a str, Value>,
-    rules: HashMap<Text, Applicable<'static>>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(values: &'a Values, effects: &'a [Effect], state: &'a State) -> Self {
-        Self { values, effects, state, resource: String::new(), parsed: HashMap::new(), rules: HashMap::new() }
+        Self { values, effects, state, resource: String::new(), parsed: HashMap::new() }
     }
 
     pub fn resolve(&mut self, reference: &str) -> Result<Vec<Referent>, ReadError> {
@@ -60,26 +58,19 @@ impl<'a> Resolver<'a> {
         found
     }
 
-    fn read(&mut self, instance: &'a Text, path: &Path) -> Option<Digest> {
+    /// `a.b[each.key].id` is listed as a reference to all of `a.b`, whose noise must not count.
+    fn read(&mut self, instance: &'a Text, path: &Path) -> Vec<Digest> {
         let effect = self.effects.binary_search_by(|it| it.key().cmp(&(instance, Kind::Resource, "")));
         let whole = match effect.ok().map(|at| &self.effects[at]) {
             Some(effect) if matches!(effect.action, Action::Update | Action::Keep) => &effect.after,
-            Some(_) => return None,
+            Some(_) => return Vec::new(),
             None => {
-                let object = self.state.object(instance, "")?;
+                let Some(object) = self.state.object(instance, "") else { return Vec::new() };
                 self.parsed.entry(instance).or_insert_with(|| self.state.values(object).unwrap_or_default())
             }
         };
         let value = whole.at(path).unwrap_or(&Value::Null);
-        if !value.is_object() && !value.is_blocks() {
-            return Some(self.values.key.value(value));
-        }
-        let type_name = Address::parse(instance).type_name;
-        let rules = self.rules.entry(type_name.into());
-        let rules = rules.or_insert_with(|| Rules::built_in().about(Subject { type_name, address: "" }));
-        let mut value = value.clone();
-        drop_noise(&mut value, &mut path.clone(), rules, path.is_empty());
-        Some(self.values.key.value(&value))
+        digests_without_noise(value, Address::parse(instance).type_name, path, self.values.key)
     }
 }
 
@@ -98,15 +89,4 @@ fn is_named_by(instance: &str, wanted: &str) -> bool {
     let mut parts = segments(instance);
     segments(wanted).all(|want| parts.next().is_some_and(|part| part == want || want == Segment::Key("[*]")))
         && parts.all(|part| matches!(part, Segment::Key(_)))
-}
-
-/// `a.b[each.key].id` is listed as a reference to all of `a.b`, whose noise must not count.
-fn drop_noise(value: &mut Value, path: &mut Path, rules: &Applicable, drop_empty: bool) {
-    if rules.at(path).any(|rule| matches!(rule.equivalence, Equivalence::Bookkeeping | Equivalence::Autoscaled)) {
-        *value = Value::Null;
-    }
-    value.children_mut(path, |path, child| drop_noise(child, path, rules, drop_empty));
-    if let (Value::Object(fields), true) = (value, drop_empty) {
-        fields.retain(|(_, field)| !field.is_empty());
-    }
 }

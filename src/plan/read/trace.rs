@@ -1,13 +1,13 @@
 //! Follows references through module calls and outputs, to what they finally read.
 
-use std::collections::BTreeSet;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use smol_str::format_smolstr;
 
-use super::address::join;
+use super::address::{Address, join};
 use super::raw::{Module, ModuleCall, Raw};
 use super::syntax::Syntax;
 use super::{ReadError, Values};
@@ -60,6 +60,8 @@ pub struct Tracer<'a> {
     /// The module instances whose locals are read.
     pub local_scopes: BTreeSet<Text>,
     pub objects: HashSet<Text>,
+    /// The ephemeral resources that are read, as their module instance and their address in it.
+    ephemeral_resources: BTreeSet<(Text, Text)>,
     /// Short values by their digests, for the provider settings that reports show.
     pub short_values: HashMap<Digest, Value>,
 }
@@ -76,6 +78,7 @@ impl<'a> Tracer<'a> {
             digests: HashMap::default(),
             local_scopes: BTreeSet::from([Text::default()]),
             objects: HashSet::default(),
+            ephemeral_resources: BTreeSet::new(),
             short_values: HashMap::default(),
         }
     }
@@ -157,6 +160,19 @@ impl<'a> Tracer<'a> {
         terms.sort();
         terms.dedup();
         Ok(Source(terms.into()))
+    }
+
+    pub fn ephemeral_resources(&mut self) -> Result<Vec<(Text, Setting)>, ReadError> {
+        let mut found = BTreeMap::new();
+        // An argument may read another ephemeral resource, which adds that one to the set.
+        while let Some((module, resource)) = self.ephemeral_resources.pop_last() {
+            let Some(scope) = self.scope(&module) else { continue };
+            let Some(config) = scope.module.resources.get(&resource) else { continue };
+            if let Entry::Vacant(entry) = found.entry(Text::from(join(&module, &resource))) {
+                entry.insert(self.body(config.expressions, &Place { scope, for_each: config.for_each_expression })?);
+            }
+        }
+        Ok(Vec::from_iter(found))
     }
 
     /// The source of every variable of each module in `local_scopes`.
@@ -248,7 +264,12 @@ impl<'a> Tracer<'a> {
                 self.local_scopes.insert(scope.address.clone());
                 search.terms.push(Term::Local { module: scope.address.clone(), name: reference.clone() });
             }
-            "each" | "count" | "self" | "path" | "terraform" | "tofu" | "ephemeral" => {
+            "ephemeral" => {
+                let resource = Address::parse(reference).resource;
+                self.ephemeral_resources.insert((scope.address.clone(), resource.into()));
+                search.terms.push(Term::Other(reference.clone()));
+            }
+            "each" | "count" | "self" | "path" | "terraform" | "tofu" => {
                 search.terms.push(Term::Other(reference.clone()));
             }
             _ => {

@@ -1,0 +1,96 @@
+//! The files around a root module, and where it lies in its repository.
+
+use std::collections::BTreeSet;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::git;
+use crate::plan::Folders;
+use crate::source::{self, Found, SavedPlan};
+use crate::value::{DigestKey, Text};
+
+/// A longer file is no template, so it isn't searched for calls.
+const LONGEST_TEMPLATE: u64 = 4 << 20;
+/// `.terragrunt-cache/HASH/HASH`, and the module's own path below that.
+const CACHE_DEPTH: usize = 10;
+
+pub struct Checkout {
+    /// Where the tool ran.
+    folder: PathBuf,
+    /// Whether this is the machine that planned, so that an absolute path means what it meant then.
+    is_where_planned: bool,
+}
+
+impl Checkout {
+    /// A copy of the checkout that a plan was made in.
+    pub fn copied_to(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), is_where_planned: false }
+    }
+
+    /// Looks in and below `unit` for the folder that has the plan's own code. Terragrunt plans in its cache.
+    pub fn find(unit: &Path, saved_plan: &Path, saved: &SavedPlan) -> Option<Self> {
+        let has_the_code = |folder: &PathBuf| {
+            let is_there =
+                |file: &source::SourceFile| std::fs::read(folder.join(&*file.name)).is_ok_and(|it| it == file.content);
+            !saved.root_files().is_empty() && saved.root_files().iter().all(is_there)
+        };
+        let cache = walkdir::WalkDir::new(unit.join(".terragrunt-cache")).max_depth(CACHE_DEPTH).sort_by_file_name();
+        let cached = cache.into_iter().filter_entry(|it| it.file_type().is_dir() && it.file_name() != ".terraform");
+        let cached = cached.flatten().map(walkdir::DirEntry::into_path).filter(|it| it.join(".terraform").is_dir());
+        let mut candidates = cached.chain([unit.to_owned()]).chain(saved_plan.parent().map(Path::to_owned));
+        candidates.find(has_the_code).map(|folder| Self { folder, is_where_planned: true })
+    }
+
+    /// `reads` are as [`source::Followed`] has them. `None` outside a git repository.
+    pub fn folders(&self, reads: Option<&BTreeSet<Text>>) -> Option<Folders> {
+        let folder = self.folder.canonicalize().ok()?;
+        let unit = folder.ancestors().filter(|it| it.ends_with(".terragrunt-cache")).last().and_then(Path::parent);
+        let root = unit.unwrap_or(&folder);
+        let repository = git::top_folder(root)?.canonicalize().ok()?;
+        let in_repository = |path: &Path| path.strip_prefix(&repository).ok()?.to_str().map(String::from);
+        // A link counts both where it is and where it points.
+        let folders_of = |file: &Text| {
+            let path = folder.join(&**file);
+            let target = path.canonicalize().ok().and_then(|it| Some(it.parent()?.to_owned()));
+            [path.parent().and_then(|it| it.canonicalize().ok()), target].into_iter().flatten()
+        };
+        let reads = reads.map(|files| {
+            let outside_cache = files.iter().flat_map(folders_of).filter(|it| unit.is_none() || !it.starts_with(root));
+            Vec::from_iter(outside_cache.filter_map(|it| in_repository(&it)).collect::<BTreeSet<_>>())
+        });
+        Some(Folders { root: in_repository(root)?, reads })
+    }
+}
+
+impl source::Checkout for Checkout {
+    fn file(&self, path: &str) -> Found {
+        if path.starts_with('~') || path.starts_with('/') && !self.is_where_planned {
+            return Found::Unknown;
+        }
+        let path = self.folder.join(path);
+        match path.metadata() {
+            // Not a pipe or a device, which might never end.
+            Ok(metadata) if metadata.is_file() => digest(&path).unwrap_or(Found::Unknown),
+            Err(error) if error.kind() == ErrorKind::NotFound => Found::Nothing,
+            Ok(_) | Err(_) => Found::Unknown,
+        }
+    }
+}
+
+fn digest(path: &Path) -> std::io::Result<Found> {
+    let mut file = std::fs::File::open(path)?;
+    let mut hash = Sha256::new();
+    let mut may_read_files = None;
+    let mut part = Vec::new();
+    while (&mut file).take(LONGEST_TEMPLATE).read_to_end(&mut part)? > 0 {
+        may_read_files.get_or_insert_with(|| source::may_read_files(&part));
+        hash.update(&part);
+        part.clear();
+    }
+    Ok(Found::File {
+        content: DigestKey::public().bytes(&hash.finalize()),
+        may_read_files: may_read_files == Some(true),
+    })
+}

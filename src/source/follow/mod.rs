@@ -1,0 +1,129 @@
+//! Follows expressions to canonical forms. It selects and joins, and never computes: this is not an interpreter.
+//!
+//! | Step | Module |
+//! |---|---|
+//! | Which expressions matter for an effect? | `effects`, `provisioners`, `providers` |
+//! | What does an expression stand for? | `expressions`, `blocks`, `iterate`, `functions`, `text`, `types`, `files` |
+//! | What does a name refer to? | `references`, `scopes`, `objects` |
+//! | Which part of a value is read? | `select`, `settle` |
+//! | The graph that these build, and its stored form | `graph`, `export`, `lines` |
+
+mod blocks;
+mod effects;
+mod export;
+mod expressions;
+mod files;
+mod functions;
+mod graph;
+mod iterate;
+mod lines;
+mod objects;
+mod providers;
+mod provisioners;
+mod references;
+mod scopes;
+mod select;
+mod settle;
+mod text;
+mod types;
+
+use std::collections::BTreeSet;
+
+use super::archive::Archive;
+use super::{Checkout, Unreadable};
+use crate::plan::{Code, Outline};
+use crate::value::Text;
+
+/// How many locals, arguments and expressions may stand between a value and its source.
+const MAX_DEPTH: usize = 20_000;
+/// The steps that any plan may take, and how many bytes of its JSON or code allow one more.
+const FREE_STEPS: usize = 2_000_000;
+const BYTES_PER_STEP: usize = 2;
+
+pub struct Found {
+    pub code: Code,
+    /// As in [`super::Followed::reads`].
+    pub reads: Option<BTreeSet<Text>>,
+}
+
+struct Follower<'a> {
+    plan: &'a Outline,
+    /// `None` if the saved plan doesn't say.
+    workspace: Option<&'a str>,
+    graph: graph::Graph,
+    objects: objects::Objects<'a>,
+    scopes: scopes::Scopes<'a>,
+    files: files::Files<'a>,
+    types: types::Types,
+    selections: select::Selections,
+    providers: providers::Providers,
+    known_scalars: foldhash::HashMap<graph::Id, Option<graph::Id>>,
+    lines: lines::Lines,
+    depth: usize,
+    steps_left: usize,
+    /// After the first failure, everything is followed to [`graph::MISSING`] at once, and the result is dropped.
+    failure: Option<Unreadable>,
+}
+
+pub fn run(
+    archive: &Archive,
+    workspace: Option<&str>,
+    plan: &Outline,
+    checkout: Option<&dyn Checkout>,
+) -> Result<Found, Unreadable> {
+    let code_bytes: usize = archive.files.values().flatten().map(|file| file.content.len()).sum();
+    let mut follower = Follower {
+        plan,
+        workspace,
+        graph: graph::Graph::new(),
+        objects: objects::Objects::of(plan),
+        scopes: scopes::Scopes::new(archive)?,
+        files: files::Files::new(checkout.map(|checkout| checkout as _)),
+        types: Default::default(),
+        selections: Default::default(),
+        providers: Default::default(),
+        known_scalars: Default::default(),
+        lines: Default::default(),
+        depth: 0,
+        steps_left: FREE_STEPS + (plan.bytes + code_bytes) / BYTES_PER_STEP,
+        failure: None,
+    };
+    if !plan.effects.is_empty() {
+        follower.every_provider_configuration();
+    }
+    let effects: Vec<_> = plan.effects.iter().map(|effect| follower.effect(effect)).collect();
+    let code = export::code(&mut follower, &effects);
+    if let Some(failure) = follower.failure {
+        return Err(failure);
+    }
+    let mut reads = follower.files.named();
+    reads.iter_mut().for_each(|reads| reads.extend(follower.scopes.source_files()));
+    Ok(Found { code, reads })
+}
+
+impl Follower<'_> {
+    fn fail(&mut self, why: Unreadable) -> graph::Id {
+        self.failure.get_or_insert(why);
+        graph::MISSING
+    }
+
+    /// Returns whether following may go on.
+    fn spend(&mut self, steps: usize) -> bool {
+        self.steps_left = self.steps_left.saturating_sub(steps);
+        if self.steps_left == 0 || self.depth > MAX_DEPTH {
+            self.fail(Unreadable::TooComplex);
+        }
+        self.failure.is_none()
+    }
+
+    /// Every recursion goes through here, so that no code can exhaust the time or the stack.
+    fn deeper<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        if !self.spend(1) {
+            return None;
+        }
+        self.depth += 1;
+        let result = stacker::maybe_grow(256 << 10, 4 << 20, || step(self));
+        self.depth -= 1;
+        Some(result)
+    }
+}

@@ -1,0 +1,261 @@
+//! Module instances, and the names that an expression can see.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::Follower;
+use super::graph::{Field, Id, Node, Traits};
+use super::objects::{ModuleId, ROOT_MODULE};
+use crate::source::Unreadable;
+use crate::source::archive::{Archive, ManifestEntry};
+use crate::source::module::Module;
+use crate::source::syntax::Body;
+use crate::value::{Step, Text, Value};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ScopeId(usize);
+
+pub const ROOT: ScopeId = ScopeId(0);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Call {
+    pub caller: ScopeId,
+    /// `module.NAME`.
+    pub address: Text,
+}
+
+/// Which instance of a block with `count` or `for_each`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Which {
+    Only,
+    Key(Step),
+    /// The key is not plainly known, so this stands for all instances.
+    Any,
+}
+
+pub struct Scope {
+    pub module: Rc<Module>,
+    /// The module's key in the saved plan.
+    key: Text,
+    pub called_by: Option<(Call, Which)>,
+    /// Its objects in the plan. There are several entries only if it stands for several instances.
+    pub objects: Vec<ModuleId>,
+    pub is_several: bool,
+}
+
+pub struct Scopes<'a> {
+    archive: &'a Archive,
+    folders: HashMap<Text, Text>,
+    /// By folder: a module that is called twice is parsed once.
+    modules: HashMap<Text, Rc<Module>>,
+    scopes: Vec<Scope>,
+    by_call: HashMap<(Call, Which), ScopeId>,
+    /// Locals, variables, outputs and the like. `None` while one is being followed.
+    pub named: HashMap<(ScopeId, Text), Option<Id>>,
+}
+
+/// What names mean inside one expression.
+#[derive(Clone)]
+pub struct Environment {
+    pub scope: ScopeId,
+    bindings: Option<Rc<Binding>>,
+    /// How many `for`s over collections of unknown shape are open.
+    pub open_loops: u32,
+}
+
+struct Binding {
+    name: Text,
+    value: Id,
+    outer: Option<Rc<Binding>>,
+}
+
+impl From<Option<Step>> for Which {
+    fn from(key: Option<Step>) -> Self {
+        match key {
+            None => Self::Only,
+            // That is how a deferred change names instances that are not known yet.
+            Some(Step::Key(key)) if key == "*" => Self::Any,
+            Some(key) => Self::Key(key),
+        }
+    }
+}
+
+impl Environment {
+    pub fn of(scope: ScopeId) -> Self {
+        Self { scope, bindings: None, open_loops: 0 }
+    }
+
+    pub fn with(&self, name: impl Into<Text>, value: Id) -> Self {
+        let binding = Binding { name: name.into(), value, outer: self.bindings.clone() };
+        Self { bindings: Some(Rc::new(binding)), ..*self }
+    }
+
+    pub fn get(&self, name: &str) -> Option<Id> {
+        let mut bindings = std::iter::successors(self.bindings.as_deref(), |binding| binding.outer.as_deref());
+        bindings.find(|binding| binding.name == name).map(|binding| binding.value)
+    }
+}
+
+impl<'a> Scopes<'a> {
+    pub fn new(archive: &'a Archive) -> Result<Self, Unreadable> {
+        let manifest: Vec<ManifestEntry> = serde_json::from_slice(&archive.manifest).map_err(|_| Unreadable::Format)?;
+        let mut scopes = Self {
+            archive,
+            folders: manifest.into_iter().map(|entry| (entry.key, entry.dir)).collect(),
+            modules: HashMap::default(),
+            scopes: Vec::new(),
+            by_call: HashMap::default(),
+            named: HashMap::default(),
+        };
+        let module = scopes.module("")?;
+        let root =
+            Scope { module, key: Text::default(), called_by: None, objects: vec![ROOT_MODULE], is_several: false };
+        scopes.scopes.push(root);
+        Ok(scopes)
+    }
+
+    fn module(&mut self, key: &str) -> Result<Rc<Module>, Unreadable> {
+        let folder = self.folders.get(key).ok_or(Unreadable::Format)?;
+        if let Some(module) = self.modules.get(folder) {
+            return Ok(module.clone());
+        }
+        let module = Rc::new(Module::parse(folder, self.archive.files.get(key).map_or(&[], Vec::as_slice))?);
+        self.modules.insert(folder.clone(), module.clone());
+        Ok(module)
+    }
+
+    pub fn get(&self, id: ScopeId) -> &Scope {
+        &self.scopes[id.0]
+    }
+
+    pub fn module_of(&self, id: ScopeId) -> Rc<Module> {
+        self.get(id).module.clone()
+    }
+
+    /// The files of every module, also of those that nothing was followed into.
+    pub fn source_files(&self) -> impl Iterator<Item = Text> {
+        let files = |key| self.archive.files.get(key).into_iter().flatten();
+        self.folders.iter().flat_map(move |(key, folder)| files(key).map(|file| file.path_in(folder)))
+    }
+}
+
+impl Follower<'_> {
+    /// `None` if the code has no such call.
+    pub(super) fn called_scope(&mut self, call: &Call, which: Which) -> Option<ScopeId> {
+        let called_by = (call.clone(), which);
+        if let Some(known) = self.scopes.by_call.get(&called_by) {
+            return Some(*known);
+        }
+        let caller = self.scopes.get(call.caller);
+        caller.module.block(&call.address)?;
+        let name = &call.address["module.".len()..];
+        let key: Text = if caller.key.is_empty() { name.into() } else { format!("{}.{name}", caller.key).into() };
+        let instances = caller.objects.iter().filter_map(|module| self.objects.instances_of_call(*module, name));
+        let objects: Vec<_> = match &called_by.1 {
+            Which::Only => instances.filter_map(|all| all.get(&None)).copied().collect(),
+            Which::Key(key) => instances.filter_map(|all| all.get(&Some(key.clone()))).copied().collect(),
+            Which::Any => instances.flat_map(|all| all.values()).copied().collect(),
+        };
+        let is_several = caller.is_several || called_by.1 == Which::Any;
+        self.spend(1 + objects.len());
+        let module = self.scopes.module(&key).map_err(|why| self.fail(why)).ok()?;
+        let id = ScopeId(self.scopes.scopes.len());
+        self.scopes.scopes.push(Scope { module, key, called_by: Some(called_by.clone()), objects, is_several });
+        self.scopes.by_call.insert(called_by, id);
+        Some(id)
+    }
+
+    /// What `module.NAME` stands for.
+    pub(super) fn module_value(&mut self, call: &Call, block: &Body) -> Id {
+        let Some(repetition) = self.repetition(call.caller, &call.address, block) else {
+            return self.outputs(call, Which::Only);
+        };
+        match (self.graph.node(repetition).clone(), self.graph.plain_integer(repetition)) {
+            (Node::Object(fields), _) => {
+                let instance = |field: &Field| Field {
+                    value: self.outputs(call, Which::Key(Step::Key(field.key.clone()))),
+                    ..field.clone()
+                };
+                let fields = fields.iter().map(instance).collect();
+                self.graph.add(Node::Object(fields))
+            }
+            (_, Some(count @ 0..)) if self.spend(count as usize) => {
+                let instances: Vec<_> =
+                    (0..count as usize).map(|index| self.outputs(call, Which::Key(Step::Index(index)))).collect();
+                self.graph.tuple(instances)
+            }
+            _ => self.graph.add_with(Node::Instances(call.clone()), MAY_READ_OBJECTS),
+        }
+    }
+
+    pub(super) fn outputs(&mut self, call: &Call, which: Which) -> Id {
+        match self.called_scope(call, which) {
+            Some(scope) => self.graph.add_with(Node::Outputs(scope), MAY_READ_OBJECTS),
+            None => self.fail(Unreadable::Undeclared(call.address.clone())),
+        }
+    }
+
+    /// One instance of a call whose keys are not plainly known.
+    pub(super) fn instance_of_call(&mut self, call: &Call, step: &Step) -> Id {
+        let module = self.scopes.module_of(call.caller);
+        let is_counted = module.block(&call.address).is_some_and(|block| block.attribute("count").is_some());
+        let key = match (step, is_counted) {
+            (Step::Index(index), false) => Step::Key(index.to_string().into()),
+            (Step::Key(key), true) => key.parse().map_or_else(|_| step.clone(), Step::Index),
+            _ => step.clone(),
+        };
+        let value = self.outputs(call, Which::Key(key));
+        let is_proven = match self.graph.node(value) {
+            Node::Outputs(scope) => !self.scopes.get(*scope).is_several && !self.scopes.get(*scope).objects.is_empty(),
+            _ => false,
+        };
+        if is_proven {
+            return value;
+        }
+        let on = self.repetition_of_call(call);
+        self.graph.add(Node::Depends { on, value })
+    }
+
+    pub(super) fn repetition_of_call(&mut self, call: &Call) -> Id {
+        let module = self.scopes.module_of(call.caller);
+        let repetition =
+            module.block(&call.address).and_then(|block| self.repetition(call.caller, &call.address, block));
+        repetition.unwrap_or(super::graph::MISSING)
+    }
+
+    /// The `count` or the `for_each` of a block.
+    pub(super) fn repetition(&mut self, scope: ScopeId, address: &str, block: &Body) -> Option<Id> {
+        let item = block.attribute("for_each").or_else(|| block.attribute("count"))?;
+        let name = Text::from(format!("{address}.{}", item.name));
+        Some(self.named(scope, &name, |follower| follower.attribute(item, &name, &Environment::of(scope))))
+    }
+
+    /// The environment inside one instance of a block, with `each` or `count`.
+    pub(super) fn inside(&mut self, scope: ScopeId, address: &str, block: &Body, which: &Which) -> Environment {
+        let key = match which {
+            Which::Only => return Environment::of(scope),
+            Which::Key(Step::Key(key)) => self.graph.string(key.clone()),
+            Which::Key(Step::Index(index)) => self.graph.scalar(Value::Number(index.to_string().into())),
+            Which::Any => self.graph.operation(format!("a key of {address}"), &[]),
+        };
+        self.inside_with_key(scope, address, block, key)
+    }
+
+    pub(super) fn inside_with_key(&mut self, scope: ScopeId, address: &str, block: &Body, key: Id) -> Environment {
+        let collection = block.attribute("for_each").and_then(|_| self.repetition(scope, address, block));
+        let value = collection.map_or(key, |collection| self.each_value(collection, key));
+        let each = self.graph.object([("key".into(), key), ("value".into(), value)]);
+        let count = self.graph.object([("index".into(), key)]);
+        Environment::of(scope).with("each", each).with("count", count)
+    }
+
+    /// The environment of the arguments that a module instance gets, and its block.
+    pub(super) fn inside_call(&mut self, call: &Call, which: &Which) -> Environment {
+        let module = self.scopes.module_of(call.caller);
+        self.inside(call.caller, &call.address, module.block(&call.address).unwrap_or(&Body::default()), which)
+    }
+}
+
+/// Outputs are followed only when they are read, so this is not known before.
+const MAY_READ_OBJECTS: Traits = Traits { is_plain: false, reads_objects: true, is_ephemeral: false };
