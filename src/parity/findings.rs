@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::names::{shown_address, visible_length, visible_path};
-use crate::plan::Marks;
+use crate::plan::{Edit, Marks};
 use crate::rules::{Equivalence, Rule};
 use crate::value::{Digest, Path, Secret, Step, Text, Value};
 
@@ -208,6 +208,21 @@ pub(super) fn hidden() -> Value {
 /// The path and value as people may see them: a marked collection doesn't even show its shape.
 pub fn visible(path: &[Step], value: Option<&Value>, marks: &Marks) -> (String, Option<Value>) {
     (visible_path(path, marks), visible_value(path, value, marks))
+}
+
+/// An edit as people may see it.
+pub struct VisibleEdit {
+    pub path: String,
+    pub from: Option<Value>,
+    pub to: Option<Value>,
+}
+
+impl VisibleEdit {
+    pub fn new(edit: &Edit, marks: &Marks) -> Self {
+        let ends = [edit.before, edit.after];
+        let [from, to] = ends.map(|end| visible_end(&edit.path, end, &ends, marks));
+        Self { path: visible_path(&edit.path, marks), from, to }
+    }
 }
 
 /// One of the `versions` of an edited value.

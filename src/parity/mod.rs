@@ -38,7 +38,7 @@ mod walk;
 use std::borrow::Cow;
 
 pub use blind_spots::{blind_spots, depends_on_code};
-pub use findings::{BlindSpot, Difference, DifferenceKind, Shown, Tolerated, visible};
+pub use findings::{BlindSpot, Difference, DifferenceKind, Shown, Tolerated, VisibleEdit, visible};
 use serde::{Deserialize, Serialize};
 pub use suggest::suggest_rule;
 pub use undone::{Undone, undone};

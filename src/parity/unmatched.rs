@@ -2,7 +2,7 @@
 
 use super::cause::drift;
 use super::context::{Context, Side};
-use super::findings::{Difference, DifferenceKind, Shown, visible_end};
+use super::findings::{Difference, DifferenceKind, Shown, VisibleEdit};
 use super::names::{shown_address, visible_path};
 use super::update::is_computed;
 use super::walk::Walk;
@@ -38,8 +38,7 @@ pub fn unmatched(context: &Context, side: Side, kind: DifferenceKind) -> Vec<Dif
         differences.push(difference(&[], Shown::Note(effect.describe())));
     }
     for edit in edits {
-        let ends = [edit.before, edit.after];
-        let [from, to] = ends.map(|end| visible_end(&edit.path, end, &ends, &effect.marks));
+        let VisibleEdit { from, to, .. } = VisibleEdit::new(&edit, &effect.marks);
         differences.push(difference(&edit.path, Shown::Edit { from, to }));
     }
     differences

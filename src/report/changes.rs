@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::values::{LINE, UNKNOWN, brief, clip, key_text, line, printable};
 use super::{count, detail};
-use crate::parity::visible;
+use crate::parity::{VisibleEdit, visible};
 use crate::plan::{Action, Effect, Kind, Plan, edits, without_tokens};
 use crate::value::{Step, Value};
 
@@ -160,8 +160,7 @@ fn nested(label: &str, value: &Value, (sign, depth): (char, usize), lines: &mut 
 fn edited(effect: &Effect) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for edit in edits(&effect.before, &effect.after) {
-        let ((path, from), (_, to)) =
-            (visible(&edit.path, edit.before, &effect.marks), visible(&edit.path, edit.after, &effect.marks));
+        let VisibleEdit { path, from, to } = VisibleEdit::new(&edit, &effect.marks);
         let label = if path.is_empty() { String::new() } else { format!("{} = ", printable(&clip(&path, 300))) };
         let forces = matches!(edit.path.first(), Some(Step::Key(name)) if effect.forced_by.contains(name));
         let note = if forces { " # forces replacement" } else { "" };

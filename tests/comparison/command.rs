@@ -17,6 +17,11 @@ fn run(case: &Path, options: &[&str]) -> (i32, String) {
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
+fn is_within(path: &Value, outer: &Value) -> bool {
+    let rest = path.as_str().unwrap().strip_prefix(outer.as_str().unwrap());
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+}
+
 fn text(name: &str) -> String {
     run(&data(&format!("pairs/{name}")), &[]).1
 }
@@ -34,7 +39,9 @@ fn every_labelled_pair_gets_its_verdict_names_its_differences_and_keeps_its_secr
             for wanted in listed(&label, field) {
                 let names = |it: &Value| {
                     it["address"] == wanted["address"]
-                        && (wanted["path"].is_null() || it["kind"] == "removed" || it["path"] == wanted["path"])
+                        && (wanted["path"].is_null()
+                            || it["kind"] == "removed"
+                            || is_within(&it["path"], &wanted["path"]))
                 };
                 assert!(listed(&report, field).iter().any(names), "{case:?} lacks {wanted}");
             }

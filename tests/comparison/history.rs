@@ -25,7 +25,7 @@ fn server(id: &str, size: u8) -> Value {
 
 #[test]
 fn a_create_is_undone_when_its_object_was_deleted() {
-    let create = one("server", &["create"], Value::Null, server("?", 2), json!({}));
+    let create = one("server", &["create"], Value::Null, server("?", 2), json!({ "size": { "constant_value": 2 } }));
     let again = drifted_from(server("1", 2), &create);
     assert_eq!(undone(&create, &create), No);
     assert_eq!(undone(&create, &again), Yes);

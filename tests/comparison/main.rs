@@ -2,9 +2,11 @@
 
 mod command;
 mod history;
+mod json_alone;
 mod properties;
 mod reader;
 mod rules;
+mod source;
 
 use std::path::PathBuf;
 

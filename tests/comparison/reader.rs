@@ -96,6 +96,7 @@ fn a_real_plan_is_refused_once_a_change_is_dropped_from_it() {
             let change = &entry["change"];
             let shows_elsewhere = match change["actions"][0].as_str().unwrap() {
                 "no-op" | "forget" => false,
+                "read" if entry["action_reason"] == "read_because_check_nested" => false,
                 "update" => change["before"] != change["after"],
                 "delete" if change["after"].is_null() => plan["complete"] == true && changes.len() > 1,
                 _ => true,

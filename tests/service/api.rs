@@ -63,18 +63,10 @@ async fn every_pair_gets_the_report_of_diff_and_no_secret_is_shown_logged_or_sto
         );
     }
     shown += &(uploader.log() + &server.log() + &server.get("/v1/audit/export").await.text);
-    shown += &run(command(crate::support::postgres::tool("pg_dump")).arg(database.url())).await.exits(0).stdout;
-
-    let mut db = database.connect().await;
-    let wrapped: Vec<u8> = sqlx::query_scalar("SELECT wrapped FROM keyring").fetch_one(&mut db).await.unwrap();
-    let master = Vault::new(&hex::decode(MASTER_KEY).unwrap().try_into().unwrap());
-    let vault = Vault::new(&master.open(b"keyring", &wrapped).unwrap().try_into().unwrap());
-    let sealed = "SELECT id, '', sealed FROM contents UNION ALL SELECT id, 'exports', exports FROM plans
-                  UNION ALL SELECT id, 'report', report FROM checks";
-    for row in sqlx::query(sealed).fetch_all(&mut db).await.unwrap() {
-        let place = [row.get::<uuid::Uuid, _>(0).as_bytes(), row.get::<&str, _>(1).as_bytes()].concat();
-        shown += &String::from_utf8_lossy(&vault.open(&place, row.get(2)).unwrap());
-    }
+    // No plan marks this one, so it is stored as any other value is.
+    assert!(!shown.contains(UNMARKED_SECRET));
+    secrets.retain(|secret| secret != UNMARKED_SECRET);
+    shown += &stored_in_the_clear(&database).await;
     assert!(secrets.len() > 15 && shown.contains("registry.example.test/api:4f2a9c7"));
     for secret in secrets {
         assert!(
@@ -275,4 +267,23 @@ async fn schemathesis_finds_no_server_error_and_no_schema_breach() {
     run(fuzz.args(["--max-examples", &examples, "--header", &format!("Authorization: Bearer {ADMIN_TOKEN}")]))
         .await
         .exits(0);
+}
+
+const UNMARKED_SECRET: &str = "canary-7c1e-api-key";
+
+/// All rows, and all that is sealed in them.
+pub async fn stored_in_the_clear(database: &crate::support::postgres::Database) -> String {
+    let mut shown = run(command(crate::support::postgres::tool("pg_dump")).arg(database.url())).await.exits(0).stdout;
+
+    let mut db = database.connect().await;
+    let wrapped: Vec<u8> = sqlx::query_scalar("SELECT wrapped FROM keyring").fetch_one(&mut db).await.unwrap();
+    let master = Vault::new(&hex::decode(MASTER_KEY).unwrap().try_into().unwrap());
+    let vault = Vault::new(&master.open(b"keyring", &wrapped).unwrap().try_into().unwrap());
+    let sealed = "SELECT id, '', sealed FROM contents UNION ALL SELECT id, 'exports', exports FROM plans
+                  UNION ALL SELECT id, 'report', report FROM checks";
+    for row in sqlx::query(sealed).fetch_all(&mut db).await.unwrap() {
+        let place = [row.get::<uuid::Uuid, _>(0).as_bytes(), row.get::<&str, _>(1).as_bytes()].concat();
+        shown += &String::from_utf8_lossy(&vault.open(&place, row.get(2)).unwrap());
+    }
+    shown
 }

@@ -22,6 +22,7 @@ mod pages;
 mod policy;
 mod publishing;
 mod pull_kinds;
+mod saved_plans;
 mod spending;
 mod stories;
 #[path = "../support/mod.rs"]
