@@ -11,8 +11,8 @@ use crate::plan::Folders;
 use crate::source::{self, Found, SavedPlan};
 use crate::value::{DigestKey, Text};
 
-/// A longer file is no template, so it isn't searched for calls.
-const LONGEST_TEMPLATE: u64 = 4 << 20;
+/// How much of a file is read at once. A longer one isn't searched for calls, and may have any.
+const PART: u64 = 4 << 20;
 /// `.terragrunt-cache/HASH/HASH`, and the module's own path below that.
 const CACHE_DEPTH: usize = 10;
 
@@ -53,8 +53,8 @@ impl Checkout {
         // A link counts both where it is and where it points.
         let folders_of = |file: &Text| {
             let path = folder.join(&**file);
-            let target = path.canonicalize().ok().and_then(|it| Some(it.parent()?.to_owned()));
-            [path.parent().and_then(|it| it.canonicalize().ok()), target].into_iter().flatten()
+            let holder = |path: &Path| if path.is_dir() { path } else { path.parent()? }.canonicalize().ok();
+            [holder(&path), path.canonicalize().ok().and_then(|target| holder(&target))].into_iter().flatten()
         };
         let reads = reads.map(|files| {
             let outside_cache = files.iter().flat_map(folders_of).filter(|it| unit.is_none() || !it.starts_with(root));
@@ -73,6 +73,7 @@ impl source::Checkout for Checkout {
         match path.metadata() {
             // Not a pipe or a device, which might never end.
             Ok(metadata) if metadata.is_file() => digest(&path).unwrap_or(Found::Unknown),
+            Ok(metadata) if metadata.is_dir() => Found::Folder,
             Err(error) if error.kind() == ErrorKind::NotFound => Found::Nothing,
             Ok(_) | Err(_) => Found::Unknown,
         }
@@ -82,15 +83,12 @@ impl source::Checkout for Checkout {
 fn digest(path: &Path) -> std::io::Result<Found> {
     let mut file = std::fs::File::open(path)?;
     let mut hash = Sha256::new();
-    let mut may_read_files = None;
+    let mut may_read_files = false;
     let mut part = Vec::new();
-    while (&mut file).take(LONGEST_TEMPLATE).read_to_end(&mut part)? > 0 {
-        may_read_files.get_or_insert_with(|| source::may_read_files(&part));
+    while (&mut file).take(PART).read_to_end(&mut part)? > 0 {
+        may_read_files = may_read_files || part.len() as u64 == PART || source::may_read_files(&part);
         hash.update(&part);
         part.clear();
     }
-    Ok(Found::File {
-        content: DigestKey::public().bytes(&hash.finalize()),
-        may_read_files: may_read_files == Some(true),
-    })
+    Ok(Found::File { content: DigestKey::public().bytes(&hash.finalize()), may_read_files })
 }

@@ -14,6 +14,9 @@ use crate::plan::{
 use crate::rules::{Equivalence, Rules, Subject};
 use crate::value::{DigestKey, Path, Step, Value};
 
+/// The settings that say what a provisioner does.
+const RUN_OR_SENT: [&str; 6] = ["command", "inline", "script", "scripts", "source", "content"];
+
 /// These data sources only render their arguments.
 const READ_NOTHING: [&str; 4] = ["aws_iam_policy_document", "google_iam_policy", "cloudinit_config", "template_file"];
 
@@ -62,6 +65,18 @@ pub(super) fn list(plan: &Plan, code: Option<&Code>, real: &[&Effect], phantoms:
     spots
 }
 
+/// What was a blind spot at review is still one on a retry, though its value may be known by then.
+pub(super) fn left_from_review(approved: &Plan, current: &Plan) -> Vec<BlindSpot> {
+    let is_left = |effect: &&Effect| effect.action == Action::Read || current.effect(effect).is_some();
+    let left: Vec<_> = approved.effects.iter().filter(is_left).collect();
+    approved.code().map_or(Vec::new(), |code| in_code(approved, code, &left))
+}
+
+/// Unreviewed code can make itself unreadable, and then nothing shows what else it does.
+pub(super) fn of_unreadable_code() -> BlindSpot {
+    BlindSpot { address: "code".to_owned(), path: String::new(), kind: "unreadable".to_owned() }
+}
+
 fn in_code(plan: &Plan, code: &Code, real: &[&Effect]) -> Vec<BlindSpot> {
     // For each form, the kind of the first blind spot inside it.
     let mut kinds: Vec<Option<&str>> = Vec::with_capacity(code.forms.len());
@@ -83,10 +98,10 @@ fn in_code(plan: &Plan, code: &Code, real: &[&Effect]) -> Vec<BlindSpot> {
             match (argument.purpose, kinds[argument.form.0 as usize], &argument.path[..]) {
                 (Purpose::Known | Purpose::LocalFile, ..) => {}
                 (_, Some(kind), path) => add(&effect.address, visible_path(path, &effect.marks), kind),
-                (Purpose::Creation | Purpose::Destruction, None, [provisioner @ .., Step::Key(name)])
-                    if name == "type" && provisioner.len() == 2 =>
+                (Purpose::Creation | Purpose::Destruction, None, path @ [_, _, Step::Key(name)])
+                    if RUN_OR_SENT.contains(&name.as_str()) =>
                 {
-                    add(&effect.address, shown_path(provisioner), "provisioner");
+                    add(&effect.address, shown_path(path), "provisioner");
                 }
                 _ => {}
             }

@@ -161,7 +161,7 @@ impl<'a> From<&'a Rule> for Tolerance<'a> {
 pub struct BlindSpot {
     pub address: String,
     pub path: String,
-    /// `provisioner`, `phantom` or `local_path`. With code also `ephemeral`, `read` or `file`, and in JSON alone `unknown`,
+    /// `provisioner`, `phantom`, `unreadable` or `local_path`. With code also `ephemeral`, `read` or `file`, and in JSON alone `unknown`,
     /// `write_only`, `provider` or `removed`.
     pub kind: String,
 }
@@ -196,8 +196,6 @@ impl Findings {
         self.differences.retain(|it| seen.insert((it.instance.clone(), it.path.clone())));
         let mut seen: HashSet<_> = self.differences.iter().map(|it| (it.address.clone(), it.path.clone())).collect();
         self.tolerated.retain(|it| seen.insert((it.address.clone(), it.path.clone())));
-        let mut seen = HashSet::default();
-        self.blind_spots.retain(|it| seen.insert((it.address.clone(), it.path.clone())));
     }
 }
 

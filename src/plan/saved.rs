@@ -171,7 +171,7 @@ pub struct Argument {
 pub enum Purpose {
     /// The JSON doesn't show its value, or not all of it: it is unknown or write-only.
     Hidden,
-    /// It reads a resource or a data source, so it may have been unknown before a partial apply.
+    /// The JSON shows it, but it may have been unknown before a partial apply.
     Known,
     /// It belongs to a provisioner that runs on creation.
     Creation,
@@ -292,6 +292,21 @@ impl EffectCode {
     pub fn argument(&self, path: &[Step], purpose: Purpose) -> Option<&Argument> {
         let found = self.arguments.binary_search_by(|it| (&it.path[..], it.purpose).cmp(&(path, purpose)));
         found.ok().map(|at| &self.arguments[at])
+    }
+
+    /// Whether the code may set `path`, in an effect whose known arguments were recorded.
+    pub fn may_set(&self, path: &[Step]) -> bool {
+        let first_within = |outer: &[Step]| self.arguments.partition_point(|argument| argument.path[..] < *outer);
+        (0..=path.len()).any(|length| {
+            let outer = &path[..length];
+            let within = self.arguments[first_within(outer)..].iter().take_while(|it| it.path.starts_with(outer));
+            // One that was not taken apart may set anything inside it.
+            match within.take(2).collect::<Vec<_>>()[..] {
+                [only] => only.path.len() == length,
+                [first, _] => first.path.len() == path.len() && length == path.len(),
+                _ => false,
+            }
+        })
     }
 
     /// The hidden argument that `path` lies in.

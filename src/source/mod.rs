@@ -88,8 +88,9 @@ pub enum Found {
         /// It has a call such as `file(…)`, which counts if it is a template.
         may_read_files: bool,
     },
+    Folder,
     Nothing,
-    /// A folder, a file that may not be read, or a path that is outside the checkout.
+    /// A file that may not be read, or a path that is outside the checkout.
     Unknown,
 }
 
@@ -173,9 +174,14 @@ fn provider_versions(lock_file: &[u8]) -> Vec<ProviderVersion> {
 
 /// Whether a template may have a call such as `file(…)` or `templatefile(…)`.
 pub fn may_read_files(template: &[u8]) -> bool {
-    memchr::memmem::find_iter(template, b"file").any(|at| {
-        let after_name = template[at..].iter().take(32).find(|byte| !byte.is_ascii_alphanumeric() && **byte != b' ');
-        after_name == Some(&b'(')
+    const MAX_NAME: usize = 32;
+    let mut names =
+        memchr::memmem::find_iter(template, b"file").chain(memchr::memmem::find_iter(template, b"templatestring"));
+    names.any(|at| {
+        let rest = &template[at..];
+        let name = rest.iter().take(MAX_NAME).take_while(|byte| byte.is_ascii_alphanumeric()).count();
+        let next = rest[name..].trim_ascii_start();
+        ["(", "/*", "//", "#"].iter().any(|start| next.starts_with(start.as_bytes()))
     })
 }
 

@@ -124,5 +124,5 @@ fn released_rules_stay_as_they_are() {
             digest.update(json!(fields).to_string());
         }
     }
-    assert_eq!(hex::encode(&digest.finalize()[..8]), "PINNED");
+    assert_eq!(hex::encode(&digest.finalize()[..8]), "ba72b8dc96f46a42");
 }

@@ -46,7 +46,7 @@ impl<'a> EffectPair<'a, '_> {
         let [approved, current] = self.effect_codes(codes);
         let Some(argument) = approved.hidden_around(path) else {
             // The code has set it since.
-            return current.argument(path, Purpose::Known).map(|_| false);
+            return current.may_set(path).then_some(false);
         };
         Some(counterpart(current, &argument.path).is_some_and(|form| self.same_argument(codes, argument, Some(form))))
     }

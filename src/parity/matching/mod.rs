@@ -197,7 +197,16 @@ impl<'a> Matcher<'a, '_> {
         let has_saved_plan = self.plans_in_use().chain([self.current]).any(|plan| plan.saved.is_some());
         let mut blind_spots =
             blind_spots::list(self.current, self.current.code().filter(|_| json_alone.is_none()), real, phantoms);
+        for (approved, _) in self.baseline.iter().zip(&self.is_remainder).filter(|(_, is_remainder)| **is_remainder) {
+            blind_spots.extend(blind_spots::left_from_review(approved.plan, self.current));
+        }
+        let lost_its_code = self.current.saved.is_some() && self.current.code().is_none();
+        if lost_its_code && self.plans_in_use().any(|plan| plan.code().is_some()) {
+            blind_spots.push(blind_spots::of_unreadable_code());
+        }
         blind_spots.extend(self.findings.blind_spots);
+        let mut seen = HashSet::default();
+        blind_spots.retain(|it| seen.insert((it.address.clone(), it.path.clone())));
         let depends_on_code = !blind_spots.is_empty() || blind_spots::has_hidden_values(self.current, real);
         Comparison {
             verdict,

@@ -14,6 +14,10 @@ use crate::source::syntax::{Body, Item};
 use crate::source::{Found, Unreadable};
 use crate::value::{Path, Step, Text, Value};
 
+/// If the plan has null for the result of one of these, the argument is write-only.
+const NEVER_EMPTY: [&str; 8] =
+    ["jsonencode", "yamlencode", "base64encode", "format", "file", "filebase64", "templatefile", "coalesce"];
+
 #[derive(Default)]
 pub struct FollowedEffect {
     pub arguments: Vec<FollowedArgument>,
@@ -32,12 +36,14 @@ struct Search {
     path: Path,
     /// With `ignore_changes`, a null in the plan may be an old value, and is no sign of a write-only argument.
     may_keep_old_values: bool,
+    /// A value that was unknown at review may be known by now, so all that the code sets is recorded.
+    may_be_known_since: bool,
     found: Vec<FollowedArgument>,
 }
 
 impl Search {
     fn new(may_keep_old_values: bool) -> Self {
-        Self { path: Path::new(), may_keep_old_values, found: Vec::new() }
+        Self { path: Path::new(), may_keep_old_values, may_be_known_since: false, found: Vec::new() }
     }
 }
 
@@ -46,7 +52,7 @@ impl Follower<'_> {
         match effect.kind {
             Kind::Output if effect.action != Action::Delete => {
                 let value = self.refer_to(ROOT, &effect.address);
-                let mut search = Search::new(true);
+                let mut search = Search { may_be_known_since: self.may_be_known_since(value), ..Search::new(true) };
                 self.search(&effect.after, value, &mut search);
                 FollowedEffect { arguments: search.found, provider: None }
             }
@@ -87,6 +93,10 @@ impl Follower<'_> {
         if has_arguments && effect.action != Action::Keep {
             let settings = block.blocks("config").find_map(Item::body).filter(|_| resource.starts_with("action."));
             let arguments = self.arguments(settings.unwrap_or(block), &resource, &environment);
+            search.may_be_known_since = self.may_be_known_since(arguments);
+            if effect.action == Action::Read {
+                self.note_paths_in(arguments);
+            }
             self.search_arguments(&effect.after, arguments, &mut search);
             search.found.extend(self.local_files(effect));
         }
@@ -107,6 +117,11 @@ impl Follower<'_> {
         self.graph.operation("read", &parts)
     }
 
+    /// Only an apply makes a value known, and only one that reads a resource or a data source.
+    fn may_be_known_since(&self, code: Id) -> bool {
+        self.graph.traits(code).reads_objects && !self.plan.state.objects.is_empty()
+    }
+
     fn search_arguments(&mut self, planned: &Value, arguments: Id, search: &mut Search) {
         let Node::Object(fields) = self.graph.node(arguments).clone() else { return };
         for field in fields.iter() {
@@ -121,9 +136,8 @@ impl Follower<'_> {
         if self.graph.is_unset(code) || !self.spend(1) {
             return;
         }
+        let may_be_known_since = search.may_be_known_since;
         let mut add = |purpose| search.found.push(FollowedArgument { path: search.path.clone(), purpose, value: code });
-        // Before the first apply, nothing can have become known.
-        let may_be_known_since = self.graph.traits(code).reads_objects && !self.plan.state.objects.is_empty();
         let lone_block = match self.graph.node(code) {
             Node::Tuple(items) if items.len() == 1 => Some(items[0]),
             _ => None,
@@ -179,10 +193,13 @@ impl Follower<'_> {
 
     /// Whether the code sets something in `planned` that is unknown or write-only.
     fn hides_something(&mut self, planned: &Value, code: Id, name: Option<&Step>, may_keep_old_values: bool) -> bool {
-        let is_write_only = |name: Option<&Step>| matches!(name, Some(Step::Key(name)) if name.ends_with("_wo"));
+        let is_write_only = |name: Option<&Step>| matches!(name, Some(Step::Key(name)) if name.ends_with("_wo") || name == "sensitive_body");
         let is_ephemeral = self.graph.traits(code).is_ephemeral;
         if *planned == Value::Null {
-            let is_set = self.graph.is_null(code) == Some(false) && !self.graph.is_empty(code);
+            let is_set = match self.graph.node(code) {
+                Node::Operation { name, .. } => NEVER_EMPTY.contains(&name.as_str()),
+                _ => self.graph.is_null(code) == Some(false) && !self.graph.is_empty(code),
+            };
             return is_write_only(name) || is_ephemeral || is_set && !may_keep_old_values;
         }
         let mut hidden_keys = BTreeSet::new();

@@ -49,7 +49,9 @@ impl Follower<'_> {
         let outer_line = std::mem::replace(&mut self.graph.position.line, expression.line);
         let id = self.deeper(|follower| follower.follow_kind(&expression.kind, environment));
         self.graph.position.line = outer_line;
-        id.unwrap_or(MISSING)
+        let id = id.unwrap_or(MISSING);
+        self.note_if_it_may_fail(id);
+        id
     }
 
     pub(super) fn follow_all(&mut self, expressions: &[Expression], environment: &Environment) -> Vec<Id> {
@@ -82,6 +84,11 @@ impl Follower<'_> {
                     _ => (self.follow(start, environment), &steps[..]),
                 };
                 self.traverse(start, steps, environment)
+            }
+            Kind::Call { name, arguments } if name == "try" => self.try_each(arguments, environment),
+            Kind::Call { name, arguments } if name == "can" => {
+                let attempts: Vec<_> = arguments.iter().map(|argument| self.attempt(argument, environment)).collect();
+                self.graph.operation("can", &attempts)
             }
             Kind::Call { name, arguments } => {
                 let arguments = self.follow_all(arguments, environment);
@@ -140,14 +147,6 @@ impl Follower<'_> {
             }
         };
         let taken = self.follow(taken, environment);
-        if !matches!(self.graph.node(taken), Node::Tuple(items) if !items.is_empty()) {
-            return taken;
-        }
-        // Beside a set a tuple may become one, and then its members are their own keys.
-        let untaken = self.follow(untaken, environment);
-        match self.graph.node(untaken) {
-            Node::Tuple(_) | Node::List { .. } | Node::Scalar(_) | Node::Missing => taken,
-            _ => self.graph.operation("list or set", &[taken]),
-        }
+        self.unify(taken, |follower| follower.follow(untaken, environment))
     }
 }

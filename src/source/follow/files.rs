@@ -11,7 +11,9 @@ use crate::source::{Checkout, Found};
 use crate::value::{DigestKey, Text};
 
 /// Stands in a text for a part that is not plainly known.
-pub const GAP: char = '\0';
+const GAP: char = '\0';
+/// Stands in a text for the working folder.
+const FOLDER: &str = "\u{1}";
 /// No file has a longer path.
 const MAX_PATH: usize = 4096;
 
@@ -36,15 +38,15 @@ impl<'a> Files<'a> {
     }
 
     pub fn find(&mut self, path: &str) -> Found {
-        let Some(checkout) = self.checkout.filter(|_| path.len() <= MAX_PATH && !path.contains(GAP)) else {
+        let Some(checkout) = self.checkout.filter(|_| path.len() <= MAX_PATH) else {
             return Found::Unknown;
         };
         *self.found.entry(path.into()).or_insert_with(|| checkout.file(path))
     }
 
-    /// The files that were found. `None` if the code may read others.
+    /// The files and folders that were found. `None` if the code may read others.
     pub fn named(&self) -> Option<BTreeSet<Text>> {
-        let files = self.found.iter().filter(|(_, found)| matches!(found, Found::File { .. }));
+        let files = self.found.iter().filter(|(_, found)| matches!(found, Found::File { .. } | Found::Folder));
         (!self.has_unnamed).then(|| files.map(|(path, _)| path.clone()).collect())
     }
 }
@@ -52,7 +54,7 @@ impl<'a> Files<'a> {
 impl Follower<'_> {
     /// A call of `file`, `templatefile` or the like. A file stands for its content, whatever its path.
     pub(super) fn read_file(&mut self, function: &Text, path: Id, other_arguments: &[Id]) -> Id {
-        let name = self.rough_text(path).filter(|text| !text.contains(GAP));
+        let name = self.rough_text(path).and_then(|text| as_path(&text));
         let Some(name) = name.filter(|_| function != "fileset" && !function.ends_with("...")) else {
             let file = self.unnamed_file(path);
             return self.graph.operation(function.clone(), &[&[file], other_arguments].concat());
@@ -62,7 +64,7 @@ impl Follower<'_> {
             (Found::File { .. }, "fileexists") => Some(DigestKey::public().bytes(b"true")),
             (Found::Nothing, "fileexists") => Some(DigestKey::public().bytes(b"false")),
             (Found::File { content, .. }, _) => Some(content),
-            (Found::Nothing | Found::Unknown, _) => None,
+            (Found::Nothing | Found::Folder | Found::Unknown, _) => None,
         };
         let mut parts = vec![self.graph.add(Node::File { name: tidy(&name), content, parts: [path].into() })];
         parts.extend(other_arguments);
@@ -75,11 +77,22 @@ impl Follower<'_> {
         self.graph.operation(function.clone(), &parts)
     }
 
+    /// The template may read files of its own.
+    pub(super) fn template_string(&mut self, arguments: &[Id]) -> Id {
+        let more = self.unnamed_file(super::graph::MISSING);
+        self.graph.operation("templatestring", &[arguments, &[more]].concat())
+    }
+
+    /// Notes the files and folders that a value may name, so that changes to them count as this stack's.
+    pub(super) fn note_paths_in(&mut self, value: Id) {
+        self.texts_in(value).iter().filter_map(|text| as_path(text)).for_each(|path| _ = self.files.find(&path));
+    }
+
     /// The path goes through a function, or is unknown. Each file that a text in it names may be the one, so all count.
     fn unnamed_file(&mut self, path: Id) -> Id {
         self.files.has_unnamed = true;
         let candidates = self.texts_in(path);
-        let candidates = self.named_files(candidates);
+        let candidates = self.named_files(candidates.iter().filter_map(|text| as_path(text)).collect());
         self.graph.add(Node::File { name: Text::default(), content: None, parts: [path, candidates].into() })
     }
 
@@ -107,10 +120,10 @@ impl Follower<'_> {
         Some(self.template(&[folder, rest]))
     }
 
-    /// A string as far as it is known, with `.` for the working folder.
+    /// A string as far as it is known.
     pub(super) fn rough_text(&self, id: Id) -> Option<String> {
         let part = |id: Id| match self.graph.node(id) {
-            Node::Operation { name, .. } if name == WORKING_FOLDER => Some(Text::from(".")),
+            Node::Operation { name, .. } if name == WORKING_FOLDER => Some(Text::from(FOLDER)),
             _ => self.graph.plain_text(id),
         };
         match self.graph.node(id) {
@@ -139,6 +152,13 @@ impl Follower<'_> {
         }
         texts
     }
+}
+
+/// `None` if a part of it is not known. The working folder is known only at the start.
+pub fn as_path(text: &str) -> Option<String> {
+    let below_folder = text.strip_prefix(FOLDER).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let path = below_folder.map_or_else(|| text.to_owned(), |rest| format!(".{rest}"));
+    (!path.contains(GAP) && !path.contains(FOLDER)).then_some(path)
 }
 
 /// Without `./` and repeated slashes. `..` stays, since a folder may be a link.

@@ -11,10 +11,10 @@ impl Follower<'_> {
     pub(super) fn call(&mut self, name: &Text, arguments: &[Id]) -> Id {
         let followed = match (name.as_str(), arguments) {
             ("merge", _) => Some(self.merge(arguments)),
-            ("try", _) => Some(self.first_without_error(arguments)),
             ("lookup", &[map, key]) => Some(self.index(map, key)),
             ("lookup", &[map, key, default]) => self.lookup(map, key, default),
             ("element", &[list, index]) => self.element(list, index),
+            ("templatestring", _) => Some(self.template_string(arguments)),
             ("abspath", &[path]) => self.absolute_path(path),
             (_, &[path, ref rest @ ..]) if super::files::reads_a_file(name) => Some(self.read_file(name, path, rest)),
             _ => self.decide(name, arguments).map(|flag| self.graph.scalar(Value::Bool(flag))),
@@ -41,7 +41,10 @@ impl Follower<'_> {
 
     fn are_equal(&self, left: Id, right: Id) -> Option<bool> {
         let graph = &self.graph;
+        let is_loose = |left, right| graph.traits(left).is_loose || graph.traits(right).is_loose;
         match (graph.is_null(left)?, graph.is_null(right)?) {
+            // `1 == 1` is false if one of them has become "1".
+            (false, false) if graph.plain(left) == graph.plain(right) && is_loose(left, right) => None,
             (false, false) => match (graph.plain(left)?, graph.plain(right)?) {
                 (Value::Number(_), Value::Number(_)) => Some(graph.plain_integer(left)? == graph.plain_integer(right)?),
                 (Value::String(left), Value::String(right)) => Some(left == right),
@@ -68,28 +71,14 @@ impl Follower<'_> {
         self.graph.object(merged)
     }
 
-    fn first_without_error(&mut self, arguments: &[Id]) -> Id {
-        let mut candidates = Vec::new();
-        for argument in arguments.iter().filter(|argument| **argument != MISSING) {
-            candidates.push(*argument);
-            if self.graph.traits(*argument).is_plain {
-                break;
-            }
-        }
-        match candidates[..] {
-            [] => MISSING,
-            [only] => only,
-            _ => self.graph.operation("try", &candidates),
-        }
-    }
-
     fn lookup(&mut self, map: Id, key: Id, default: Id) -> Option<Id> {
         let step = self.step_for(key)?;
         let value = self.select(map, &step);
         Some(match self.graph.node(map) {
             Node::Missing => MISSING,
             Node::Object(_) if self.certainly_has(map, &step) => value,
-            Node::Object(_) if value == MISSING => default,
+            // In a map, it gets the type of the elements.
+            Node::Object(_) if value == MISSING => self.loosen(default, self.tuples_beside(&[map])),
             _ => self.graph.operation("lookup, by key", &[value, default]),
         })
     }

@@ -102,13 +102,16 @@ pub enum Holder {
 }
 
 /// What holds for a node because of all that lies below it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Traits {
     /// It is plainly known, all the way down.
     pub is_plain: bool,
     /// It reads a resource or a data source.
     pub reads_objects: bool,
     pub is_ephemeral: bool,
+    pub may_hold_set: bool,
+    /// A number or a boolean that may have been converted to a string.
+    pub is_loose: bool,
 }
 
 struct Entry {
@@ -122,6 +125,11 @@ pub struct Graph {
     holders: Vec<Holder>,
     /// New nodes get this.
     pub position: Position,
+}
+
+impl Traits {
+    pub const NONE: Self =
+        Self { is_plain: false, reads_objects: false, is_ephemeral: false, may_hold_set: false, is_loose: false };
 }
 
 impl Node {
@@ -158,12 +166,12 @@ impl Id {
 
 impl Graph {
     pub fn new() -> Self {
-        let missing = Entry { node: Node::Missing, position: Position::default(), traits: Traits::default() };
+        let missing = Entry { node: Node::Missing, position: Position::default(), traits: Traits::NONE };
         Self { entries: vec![missing], holders: vec![Holder::Nothing], position: Position::default() }
     }
 
     pub fn add(&mut self, node: Node) -> Id {
-        self.add_with(node, Traits::default())
+        self.add_with(node, Traits::NONE)
     }
 
     /// `own` are the traits that it has whatever its parts are.
@@ -173,12 +181,15 @@ impl Graph {
             Node::Object(fields) => fields.iter().all(|field| field.condition.is_none()),
             _ => false,
         };
-        let mut traits = Traits { is_plain: is_data, ..own };
+        let is_text = matches!(node, Node::Template(_));
+        let is_known_shape = is_data || is_text || matches!(node, Node::Object(_) | Node::List { .. });
+        let mut traits = Traits { is_plain: is_data, may_hold_set: !is_known_shape, ..own };
         for part in node.parts() {
             let theirs = self.traits(part);
             traits.is_plain &= theirs.is_plain;
             traits.reads_objects |= theirs.reads_objects;
             traits.is_ephemeral |= theirs.is_ephemeral;
+            traits.may_hold_set |= theirs.may_hold_set && !is_text;
         }
         self.entries.push(Entry { node, position: self.position, traits });
         Id(self.entries.len() as u32 - 1)

@@ -45,10 +45,8 @@ impl<'a> Follower<'a> {
         };
         let collection = self.follow(&each.collection, environment);
         self.repeat(collection, makes, environment, &mut |follower, environment, element| {
-            let mut environment = environment.with(each.value_name.clone(), element.value);
-            if let Some(name) = &each.key_name {
-                environment = environment.with(name.clone(), element.key);
-            }
+            let with_key = each.key_name.as_ref().map(|name| environment.with(name.clone(), element.key));
+            let environment = with_key.as_ref().unwrap_or(environment).with(each.value_name.clone(), element.value);
             let condition = each.condition.as_ref().map(|condition| follower.follow(condition, &environment));
             let condition = match condition.and_then(|condition| follower.graph.plain_flag(condition)) {
                 Some(false) => return None,

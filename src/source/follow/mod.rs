@@ -3,13 +3,15 @@
 //! | Step | Module |
 //! |---|---|
 //! | Which expressions matter for an effect? | `effects`, `provisioners`, `providers` |
-//! | What does an expression stand for? | `expressions`, `blocks`, `iterate`, `functions`, `text`, `types`, `files` |
+//! | What does an expression stand for? | `expressions`, `blocks`, `iterate`, `functions`, `errors`, `text`, `files` |
+//! | What do conversions do to it? | `types`, `unify` |
 //! | What does a name refer to? | `references`, `scopes`, `objects` |
 //! | Which part of a value is read? | `select`, `settle` |
 //! | The graph that these build, and its stored form | `graph`, `export`, `lines` |
 
 mod blocks;
 mod effects;
+mod errors;
 mod export;
 mod expressions;
 mod files;
@@ -26,6 +28,7 @@ mod select;
 mod settle;
 mod text;
 mod types;
+mod unify;
 
 use std::collections::BTreeSet;
 
@@ -58,6 +61,9 @@ struct Follower<'a> {
     selections: select::Selections,
     providers: providers::Providers,
     known_scalars: foldhash::HashMap<graph::Id, Option<graph::Id>>,
+    loosened: unify::Loosened,
+    /// Set inside an argument of `try` or `can`.
+    may_fail: Option<Vec<graph::Id>>,
     lines: lines::Lines,
     depth: usize,
     steps_left: usize,
@@ -83,6 +89,8 @@ pub fn run(
         selections: Default::default(),
         providers: Default::default(),
         known_scalars: Default::default(),
+        loosened: Default::default(),
+        may_fail: None,
         lines: Default::default(),
         depth: 0,
         steps_left: FREE_STEPS + (plan.bytes + code_bytes) / BYTES_PER_STEP,

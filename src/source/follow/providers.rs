@@ -8,6 +8,7 @@ use super::graph::{Id, Node};
 use super::scopes::{Environment, ScopeId, Which};
 use crate::plan::Address;
 use crate::rules::{Applicable, Equivalence, Rules, Subject};
+use crate::source::module::Module;
 use crate::source::syntax::{Access, Body, Expression, Kind};
 use crate::value::{Path, Step, Text, Value, show_path};
 
@@ -47,8 +48,11 @@ enum InstanceKey {
 }
 
 impl Instance {
-    fn local_name(&self) -> Text {
-        self.alias.as_ref().map_or_else(|| self.name.clone(), |alias| format_smolstr!("{}.{alias}", self.name))
+    fn block_in(&self, module: &Module) -> Text {
+        let name = module.configured_name(&self.name);
+        self.alias
+            .as_ref()
+            .map_or_else(|| format_smolstr!("provider.{name}"), |alias| format_smolstr!("provider.{name}.{alias}"))
     }
 }
 
@@ -104,22 +108,23 @@ impl Follower<'_> {
         let (call, which) = self.scopes.get(instance.scope).called_by.clone()?;
         let module = self.scopes.module_of(instance.scope);
         let caller = self.scopes.module_of(call.caller);
-        // A block with nothing but an alias only declares that the caller passes one in.
-        let own = module.block(&format!("provider.{}", instance.local_name()));
-        if own.is_some_and(|block| block.0.iter().any(|item| item.name != "alias" && item.name != "version")) {
-            return None;
-        }
         if let Some(item) = caller.block(&call.address)?.attribute("providers")
             && let Kind::Object(fields) = &item.expression()?.kind
         {
             let environment = self.inside_call(&call, &which);
             for field in fields {
                 let inner = self.provider_reference(&field.key, &environment);
-                if inner.is_some_and(|inner| inner.local_name() == instance.local_name()) {
+                if inner.is_some_and(|inner| {
+                    inner.alias == instance.alias && module.is_same_provider(&inner.name, &instance.name)
+                }) {
                     let name = format_smolstr!("{}.providers", call.address);
                     return self.in_item(item, &name, |it| it.provider_reference(&field.value, &environment));
                 }
             }
+        }
+        // Even an empty block keeps a module from inheriting.
+        if module.block(&instance.block_in(&module)).is_some() {
+            return None;
         }
         let name = module.provider_name_in(&caller, &instance.name);
         Some(Instance { scope: call.caller, name, ..instance.clone() })
@@ -130,7 +135,7 @@ impl Follower<'_> {
             return *known;
         }
         let module = self.scopes.module_of(instance.scope);
-        let address = format_smolstr!("provider.{}", instance.local_name());
+        let address = instance.block_in(&module);
         let kind = format_smolstr!("provider.{}", module.provider_type(&instance.name));
         let rules = Rules::built_in().about(Subject::untyped(&kind));
         let mut settings = Vec::new();
@@ -143,7 +148,7 @@ impl Follower<'_> {
                 }
             };
             let all = self.body_without(block, &["alias", "version", "for_each"], &address, &environment);
-            let mut outlines = self.plan.providers.iter().filter(|it| it.key.ends_with(&*instance.local_name()));
+            let mut outlines = self.plan.providers.iter().filter(|it| it.key.ends_with(&address["provider.".len()..]));
             let blocks = outlines.next().map_or(&[][..], |outline| &outline.blocks);
             self.flatten(all, &mut Path::new(), blocks, &mut settings);
         }

@@ -6,6 +6,7 @@ use smol_str::format_smolstr;
 
 use super::Follower;
 use super::effects::FollowedArgument;
+use super::files::as_path;
 use super::graph::{Id, Node};
 use super::scopes::{Environment, ScopeId, Which};
 use crate::plan::{Action, Effect, Kind, Purpose};
@@ -81,11 +82,17 @@ impl Follower<'_> {
         ];
         let arguments = self.body_without(body, &["when", "on_failure", "connection"], name, environment);
         let folder = self.select(arguments, &Step::Key("working_dir".into()));
-        let folder = self.rough_text(folder).unwrap_or_else(|| ".".to_owned());
+        let folder = self.rough_text(folder).and_then(|text| as_path(&text)).unwrap_or_else(|| ".".to_owned());
+        self.files.find(&folder);
         for (key, value) in self.fields_of(arguments) {
             let texts = if REMOTE_SETTINGS.contains(&key.as_str()) { BTreeSet::new() } else { self.texts_in(value) };
             let words = texts.iter().flat_map(|text| paths_in(text).chain([text.as_str()]));
-            let paths = words.filter(|word| !word.starts_with('/')).map(|word| format!("{folder}/{word}")).collect();
+            // An absolute path names a program of the runner, unless it starts with the working folder.
+            let path = |word: &str| match as_path(word).filter(|path| !path.starts_with('/'))? {
+                path if path == word => Some(format!("{folder}/{path}")),
+                from_working_folder => Some(from_working_folder),
+            };
+            let paths = words.filter_map(path).collect();
             let position = self.graph.position_of(value);
             let with_files = self.at(position, |follower| {
                 let files = follower.named_files(paths);

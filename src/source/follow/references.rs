@@ -13,7 +13,7 @@ use crate::value::{Step, Text, Value, lookup};
 /// The folder that the code was checked out in, which differs from job to job.
 pub const WORKING_FOLDER: &str = "path.cwd";
 
-const EPHEMERAL: Traits = Traits { is_plain: false, reads_objects: false, is_ephemeral: true };
+const EPHEMERAL: Traits = Traits { is_ephemeral: true, ..Traits::NONE };
 
 impl Follower<'_> {
     /// Returns what the name and the first steps refer to, and the other steps.
@@ -61,7 +61,10 @@ impl Follower<'_> {
             Some(None) => self.fail_here(),
             None => {
                 self.scopes.named.insert(key.clone(), None);
+                // An error in a named value fails the plan, even inside `try`.
+                let may_fail = self.may_fail.take();
                 let id = self.deeper(follow).unwrap_or(MISSING);
+                self.may_fail = may_fail;
                 self.scopes.named.insert(key, Some(id));
                 id
             }
@@ -188,7 +191,7 @@ impl Follower<'_> {
     }
 
     fn whole_instance(&mut self, instance: InstanceId) -> Id {
-        let traits = Traits { reads_objects: true, ..Traits::default() };
+        let traits = Traits { reads_objects: true, ..Traits::NONE };
         self.graph.add_with(Node::Attribute { instance, path: [].into() }, traits)
     }
 }

@@ -16,6 +16,10 @@ use crate::value::{Step, Text, Value};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ScopeId(usize);
 
+/// These bound the memory that parsing takes. Tokens are estimated from punctuation.
+const MOST_TOKENS_IN_A_FILE: usize = 500_000;
+const MOST_TOKENS: usize = 2_000_000;
+
 pub const ROOT: ScopeId = ScopeId(0);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -49,6 +53,7 @@ pub struct Scopes<'a> {
     folders: HashMap<Text, Text>,
     /// By folder: a module that is called twice is parsed once.
     modules: HashMap<Text, Rc<Module>>,
+    tokens: usize,
     scopes: Vec<Scope>,
     by_call: HashMap<(Call, Which), ScopeId>,
     /// Locals, variables, outputs and the like. `None` while one is being followed.
@@ -104,6 +109,7 @@ impl<'a> Scopes<'a> {
             archive,
             folders: manifest.into_iter().map(|entry| (entry.key, entry.dir)).collect(),
             modules: HashMap::default(),
+            tokens: 0,
             scopes: Vec::new(),
             by_call: HashMap::default(),
             named: HashMap::default(),
@@ -120,7 +126,15 @@ impl<'a> Scopes<'a> {
         if let Some(module) = self.modules.get(folder) {
             return Ok(module.clone());
         }
-        let module = Rc::new(Module::parse(folder, self.archive.files.get(key).map_or(&[], Vec::as_slice))?);
+        let files = self.archive.files.get(key).map_or(&[][..], Vec::as_slice);
+        for file in files {
+            let tokens = file.content.iter().filter(|byte| b",.=${[(+-*/%?<>!&|".contains(byte)).count();
+            self.tokens += tokens;
+            if tokens > MOST_TOKENS_IN_A_FILE || self.tokens > MOST_TOKENS {
+                return Err(Unreadable::TooComplex);
+            }
+        }
+        let module = Rc::new(Module::parse(folder, files)?);
         self.modules.insert(folder.clone(), module.clone());
         Ok(module)
     }
@@ -258,4 +272,4 @@ impl Follower<'_> {
 }
 
 /// Outputs are followed only when they are read, so this is not known before.
-const MAY_READ_OBJECTS: Traits = Traits { is_plain: false, reads_objects: true, is_ephemeral: false };
+const MAY_READ_OBJECTS: Traits = Traits { reads_objects: true, ..Traits::NONE };

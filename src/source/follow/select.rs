@@ -10,6 +10,7 @@ use super::graph::{Field, Id, MISSING, Node, field};
 use super::objects::{InstanceId, Part};
 use super::scopes::Which;
 use super::types::Shape;
+use super::unify::LIST_OR_SET;
 use crate::value::{Step, Text, Value};
 
 /// Many instances select from one shared value, and many paths may lead to one node.
@@ -201,8 +202,8 @@ impl Follower<'_> {
             (Node::Converted { value, to }, _) => match &to.shape {
                 Shape::Set(_) => key,
                 Shape::Map(element) => {
-                    let value = inner(self, value);
-                    self.convert(value, element)
+                    let part = inner(self, value);
+                    self.convert_element(part, value, element)
                 }
                 _ => self.index(collection, key),
             },
@@ -222,4 +223,4 @@ impl Follower<'_> {
     }
 }
 
-const SET_FUNCTIONS: [&str; 6] = ["toset", "setunion", "setsubtract", "setintersection", "fileset", "list or set"];
+const SET_FUNCTIONS: [&str; 6] = ["toset", "setunion", "setsubtract", "setintersection", "fileset", LIST_OR_SET];

@@ -5,6 +5,7 @@
 
 use super::Follower;
 use super::graph::{Field, Id, MISSING, Node};
+use super::unify::Tuples;
 use crate::value::Value;
 
 impl Follower<'_> {
@@ -15,7 +16,8 @@ impl Follower<'_> {
         }
         match self.graph.node(id).clone() {
             Node::Conditional { condition, then, otherwise } => {
-                Some(if self.holds(condition)? { then } else { otherwise })
+                let (taken, untaken) = if self.holds(condition)? { (then, otherwise) } else { (otherwise, then) };
+                Some(self.unify(taken, |_| untaken))
             }
             Node::Element { collection, key } if self.graph.plain(key).is_none() => {
                 let key = self.known_scalar(key)?;
@@ -63,7 +65,10 @@ impl Follower<'_> {
         let known = match self.graph.node(id).clone() {
             Node::Attribute { instance, path } => match self.objects.read(instance, &path) {
                 Value::Array(_) | Value::Object(_) | Value::Unknown => return None,
-                scalar => self.graph.scalar(scalar),
+                scalar => {
+                    let scalar = self.graph.scalar(scalar);
+                    self.loosen(scalar, Tuples::Stay)
+                }
             },
             Node::Template(parts) => {
                 let parts = self.known_scalars_of(&parts)?;
@@ -80,7 +85,8 @@ impl Follower<'_> {
             }
             _ => {
                 let settled = self.settle(id)?;
-                self.known_scalar(settled)?
+                let scalar = self.known_scalar(settled)?;
+                self.loosen(scalar, Tuples::Stay)
             }
         };
         self.graph.plain(known).map(|_| known)

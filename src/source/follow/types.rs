@@ -18,6 +18,17 @@ pub struct Type {
     pub form: Id,
 }
 
+impl Type {
+    fn has_any(&self) -> bool {
+        match &self.shape {
+            Shape::Any => true,
+            Shape::List(element) | Shape::Set(element) | Shape::Map(element) => element.has_any(),
+            Shape::Object(attributes) => attributes.iter().any(|(_, attribute)| attribute.to.has_any()),
+            Shape::String | Shape::Number | Shape::Bool | Shape::Tuple => false,
+        }
+    }
+}
+
 pub enum Shape {
     Any,
     String,
@@ -153,18 +164,17 @@ impl Follower<'_> {
 
     fn convert_anew(&mut self, value: Id, to: &Rc<Type>) -> Id {
         let node = match (&to.shape, self.graph.node(value).clone()) {
-            (Shape::String, Node::Scalar(Value::String(_)) | Node::Joined { .. } | Node::Template(_))
-            | (Shape::Number, Node::Scalar(Value::Number(_)))
-            | (Shape::Bool, Node::Scalar(Value::Bool(_))) => return value,
+            (Shape::String, Node::Scalar(Value::String(_)) | Node::Joined { .. } | Node::Template(_)) => return value,
             (Shape::String | Shape::Number | Shape::Bool, _) => return self.convert_scalar(value, to),
             (Shape::List(element) | Shape::Set(element), Node::Tuple(items)) if self.spend(items.len()) => {
-                let items: Vec<_> = items.iter().map(|item| self.convert(*item, element)).collect();
+                let items: Vec<_> = items.iter().map(|item| self.convert_element(*item, value, element)).collect();
                 let is_set = matches!(to.shape, Shape::Set(_)) && !items.is_empty();
                 let tuple = self.graph.tuple(items);
                 return if is_set { self.graph.operation("toset", &[tuple]) } else { tuple };
             }
             (Shape::Map(element), Node::Object(fields)) if self.spend(fields.len()) => {
-                let convert = |field: &Field| Field { value: self.convert(field.value, element), ..field.clone() };
+                let convert =
+                    |field: &Field| Field { value: self.convert_element(field.value, value, element), ..field.clone() };
                 Node::Object(fields.iter().map(convert).collect())
             }
             (Shape::Object(attributes), Node::Object(fields)) if self.spend(attributes.len()) => {
@@ -180,11 +190,22 @@ impl Follower<'_> {
         self.graph.add(node)
     }
 
+    pub(super) fn convert_element(&mut self, element: Id, collection: Id, to: &Rc<Type>) -> Id {
+        let converted = self.convert(element, to);
+        if to.has_any() { self.loosen(converted, self.tuples_beside(&[collection])) } else { converted }
+    }
+
     /// A variable that is set on the command line arrives as a string, whatever its type.
     fn convert_scalar(&mut self, value: Id, to: &Rc<Type>) -> Id {
+        let is_exact = !self.graph.traits(value).is_loose;
+        if is_exact && matches!((&to.shape, self.graph.plain(value)), (Shape::Number, Some(Value::Number(_)))) {
+            return value;
+        }
         let converted = self.graph.plain_text(value).and_then(|text| match to.shape {
             Shape::Bool => text.parse().ok().map(Value::Bool),
-            Shape::Number => text.parse::<i64>().ok().map(|number| Value::Number(format_smolstr!("{number}"))),
+            Shape::Number => {
+                text.parse::<i64>().is_ok_and(|number| number.to_string() == text).then_some(Value::Number(text))
+            }
             _ => Some(Value::String(text)),
         });
         match converted {
@@ -198,7 +219,7 @@ impl Follower<'_> {
         match &to.shape {
             Shape::List(element) | Shape::Map(element) => {
                 let part = self.select(value, step);
-                Some(self.convert(part, element))
+                Some(self.convert_element(part, value, element))
             }
             Shape::Object(attributes) => {
                 let Some(attribute) = lookup(attributes, &name_of(step)) else { return Some(MISSING) };

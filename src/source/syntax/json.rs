@@ -4,7 +4,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::native::bare_template;
-use super::{Body, Content, Expression, Field, Item, Kind, Lines, SyntaxError, string};
+use super::{Body, Content, Expression, Field, Item, Kind, Lines, SyntaxError, number_literal, string};
 use crate::value::{Text, Value};
 
 const MAX_DEPTH: usize = 64;
@@ -62,7 +62,7 @@ fn tree(raw: &RawValue, text: &str, lines: &Lines, depth: usize) -> Result<Json,
         b"null" => JsonValue::Scalar(Value::Null),
         b"true" => JsonValue::Scalar(Value::Bool(true)),
         b"false" => JsonValue::Scalar(Value::Bool(false)),
-        _ => JsonValue::Scalar(Value::number(raw.get())),
+        _ => JsonValue::Scalar(Value::Number(raw.get().into())),
     };
     Ok(Json { line, value })
 }
@@ -116,6 +116,7 @@ impl Json {
         };
         let kind = match &self.value {
             JsonValue::Scalar(Value::String(written)) => return text(written),
+            JsonValue::Scalar(Value::Number(written)) => number_literal(written, line),
             JsonValue::Scalar(scalar) => Kind::Literal(scalar.clone()),
             JsonValue::Array(items) => {
                 Kind::Tuple(items.iter().map(|item| item.expression(strings)).collect::<Result<_, _>>()?)

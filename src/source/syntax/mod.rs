@@ -107,6 +107,18 @@ pub fn string(text: &str) -> Value {
     if text.is_ascii() { Value::string(text) } else { Value::string(text.nfc().collect::<String>()) }
 }
 
+fn number_literal(written: &str, line: u32) -> Kind {
+    let (sign, digits) = written.strip_prefix('-').map_or(("", written), |digits| ("-", digits));
+    let significant = digits.trim_start_matches('0');
+    let zero = if significant.starts_with(|first: char| first.is_ascii_digit()) { "" } else { "0" };
+    let number = Value::number(&format!("{sign}{zero}{significant}"));
+    if sign.is_empty() || number != Value::number("0") {
+        return Kind::Literal(number);
+    }
+    // Terraform writes this one as "-0".
+    Kind::Call { name: "-".into(), arguments: vec![Expression { line, kind: Kind::Literal(number) }] }
+}
+
 impl Body {
     pub fn attribute(&self, name: &str) -> Option<&Item> {
         self.0.iter().find(|item| item.name == name && item.expression().is_some())
@@ -124,7 +136,7 @@ impl Body {
     pub fn flag(&self, name: &str) -> Option<bool> {
         match &self.expression(name)?.kind {
             Kind::Literal(Value::Bool(flag)) => Some(*flag),
-            Kind::Literal(Value::String(text)) => text.parse().ok(),
+            Kind::Literal(Value::String(text)) => Some(text == "true" || text == "1"),
             _ => None,
         }
     }

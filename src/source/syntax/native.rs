@@ -5,7 +5,9 @@ use hcl_edit::structure::{self, Structure};
 use hcl_edit::{Span, parser};
 
 use super::prepare::{Inside, disguise_key, prepare};
-use super::{Access, Body, Conditional, Content, Expression, Field, For, Item, Kind, Lines, SyntaxError, string};
+use super::{
+    Access, Body, Conditional, Content, Expression, Field, For, Item, Kind, Lines, SyntaxError, number_literal, string,
+};
 use crate::value::{Text, Value};
 
 /// Each takes another pass over the file.
@@ -76,7 +78,7 @@ impl Converter {
             Parsed::Number(number) => {
                 // The parsed number is rounded to 64 bits.
                 let written = number.as_repr().map_or_else(|| number.value().to_string(), |it| it.replace(' ', ""));
-                Kind::Literal(Value::number(&written))
+                number_literal(&written, line)
             }
             Parsed::String(text) => Kind::Literal(string(text)),
             Parsed::Variable(name) => Kind::Name(name.as_str().into()),

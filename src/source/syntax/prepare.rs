@@ -6,12 +6,16 @@
 
 const MARKER: &str = "_planparity_end";
 pub const INDENTED_MARKER: &str = "_planparity_end_indented";
+/// `hcl-edit` compares each key of an object with all before it. This allows one of 14,000 lines.
+const MOST_KEY_COMPARISONS: usize = 100_000_000;
 const LINE_BREAK: &str = " /*\n*/";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Inside<'a> {
-    /// A file, a block or an object, where a line break ends an item.
+    /// A file or a block.
     Items,
+    /// With how many line breaks and commas there have been, each of which may end a key's value.
+    Object(usize),
     Brackets,
     Quotes,
     Heredoc {
@@ -26,21 +30,23 @@ struct Rewriter<'a> {
     rest: &'a str,
     written: String,
     open: Vec<Inside<'a>>,
+    key_comparisons: usize,
 }
 
-/// `None` if the text holds the suffix itself.
+/// `None` if the text holds the suffix itself, or an object that would take too long to parse.
 pub fn prepare<'a>(text: &'a str, outermost: Inside<'a>) -> Option<String> {
     if text.contains(MARKER) {
         return None;
     }
-    let mut rewriter = Rewriter { rest: text, written: String::with_capacity(text.len() + 64), open: Vec::new() };
+    let mut rewriter =
+        Rewriter { rest: text, written: String::with_capacity(text.len() + 64), open: Vec::new(), key_comparisons: 0 };
     while !rewriter.rest.is_empty() {
         match rewriter.open.last().copied().unwrap_or(outermost) {
-            inside @ (Inside::Items | Inside::Brackets) => rewriter.code(inside),
+            inside @ (Inside::Items | Inside::Object(_) | Inside::Brackets) => rewriter.code(inside),
             inside => rewriter.template(inside),
         }
     }
-    Some(rewriter.written)
+    (rewriter.key_comparisons <= MOST_KEY_COMPARISONS).then_some(rewriter.written)
 }
 
 impl<'a> Rewriter<'a> {
@@ -70,7 +76,11 @@ impl<'a> Rewriter<'a> {
     }
 
     fn code(&mut self, inside: Inside) {
-        self.copy_until(b"\"#/<()[]{}\r\n");
+        self.copy_until(b"\"#/<()[]{},\r\n");
+        if let (Some(Inside::Object(keys)), [b',' | b'\n', ..]) = (self.open.last_mut(), self.rest.as_bytes()) {
+            *keys += 1;
+            self.key_comparisons += *keys;
+        }
         match self.rest.as_bytes() {
             [b'#', ..] | [b'/', b'/', ..] => _ = self.skip(line_length(self.rest)),
             [b'/', b'*', ..] => self.copy(comment_length(self.rest)),
@@ -83,10 +93,15 @@ impl<'a> Rewriter<'a> {
             [b'<', b'<', ..] => self.start_heredoc(),
             [b'(' | b'[', ..] => self.enter(1, Inside::Brackets),
             [b'{', ..] if starts_with_for(&self.rest[1..]) => self.enter(1, Inside::Brackets),
-            [b'{', ..] => self.enter(1, Inside::Items),
+            [b'{', ..] if inside == Inside::Items && self.follows_name_or_label() => self.enter(1, Inside::Items),
+            [b'{', ..] => self.enter(1, Inside::Object(0)),
             [b')' | b']' | b'}', ..] => self.leave(),
             _ => self.copy(1),
         }
+    }
+
+    fn follows_name_or_label(&self) -> bool {
+        self.written.trim_end().ends_with(|last: char| last == '"' || last == '_' || last.is_alphanumeric())
     }
 
     fn template(&mut self, inside: Inside) {
@@ -156,6 +171,6 @@ fn next_token(mut text: &str) -> &str {
 pub fn disguise_key(text: &str, offset: usize) -> Option<String> {
     let (before, rest) = text.split_at_checked(offset)?;
     let (key, after) = rest.split_at(rest.find(['=', ':'])?);
-    let is_name = !key.contains(['"', '(', '.']);
+    let is_name = key.trim().chars().all(|it| it.is_alphanumeric() || it == '_' || it == '-');
     Some(if is_name { format!("{before}(\"{}\"){after}", key.trim()) } else { format!("{before}({key}){after}") })
 }

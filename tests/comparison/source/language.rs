@@ -80,7 +80,7 @@ fn what_may_select_a_value_counts() {
         "[for k, v in (true ? [«\"a\"|\"b\"»] : toset([\"c\"])) : k]",
         "[for a in split(\",\", local.host) : [for b in split(\",\", local.host) : «a|b»]]",
         "{ for s in split(\",\", local.host) : s => s«...|» }",
-        "«[{ a = [1] }][*].a[0]|[{ a = [1] }].*.a[0]»",
+        "«[{ a = [1, 2] }][*].a[0]|[{ a = [1, 2] }].*.a[0]»",
         "«max([1, 2]...)|max([1, 3]...)»",
         "1 «-|+» 2",
         "«(1 + 2) * 3|1 + 2 * 3»",
