@@ -118,11 +118,14 @@ pub struct Where {
 
 #[derive(Args)]
 pub struct Input {
-    /// A saved plan, its JSON, `-` for standard input, or Terragrunt's --json-out-dir
+    /// A saved plan. `upload` and `check` also take its JSON, `-` for standard input, or Terragrunt's --json-out-dir
     pub file: PathBuf,
     /// The saved plan that a JSON file was rendered from, or Terragrunt's --out-dir
     #[arg(long, value_name = "FILE")]
     pub saved: Option<PathBuf>,
+    /// The folder that was planned, or that Terragrunt ran in
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    pub dir: PathBuf,
     /// One root module with one state. For a folder, a prefix for its units [default: default]
     #[arg(long, env = "PLANPARITY_STACK")]
     pub stack: Option<String>,

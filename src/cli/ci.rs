@@ -32,7 +32,13 @@ fn pull(given: Option<u32>) -> anyhow::Result<u32> {
 
 fn units(input: &Input) -> anyhow::Result<Vec<Unit>> {
     let stack = input.stack.as_deref().filter(|stack| !stack.is_empty());
-    input::units(&Named { file: &input.file, saved: input.saved.as_deref(), stack, tool: input.tool })
+    input::units(&Named {
+        file: &input.file,
+        saved: input.saved.as_deref(),
+        folder: &input.dir,
+        stack,
+        tool: input.tool,
+    })
 }
 
 pub async fn upload(args: &Upload) -> anyhow::Result<()> {
@@ -156,7 +162,7 @@ pub async fn apply(args: &Apply) -> anyhow::Result<ExitCode> {
         Some(input::read_file(&input.file)?) == saved,
         "The plan file changed after it was checked, so nothing was applied."
     );
-    let ended = tool.apply(&input.file, &args.options).await?;
+    let ended = tool.apply(&input.file, &args.options, &unit.folder).await?;
     let outcome = if ended.success() { Outcome::Applied } else { Outcome::Failed };
     actions::set_outputs(&[("outcome", &outcome.to_string())])?;
     // The apply has happened either way, and the gate works without knowing how it ended.

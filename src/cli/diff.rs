@@ -58,7 +58,7 @@ fn read(args: &Diff, file: &Path, side: usize, key: &DigestKey) -> anyhow::Resul
     let json = unpack(files.json, MAX_BYTES).with_context(name)?.into();
     let Some(saved) = files.saved else { return plan::read(json, key).with_context(name) };
     let checkout = folder.map(|folder| Checkout::copied_to(folder));
-    source::read(json, &saved.bytes, checkout.as_ref().map(|it| it as _), key).map_err(|error| match error {
+    saved.plan.read(json, checkout.as_ref().map(|it| it as _), key).map_err(|error| match error {
         source::Error::Json(error) => anyhow!(error).context(name()),
         source::Error::Saved(error) => anyhow!(error).context(saved.path.display().to_string()),
     })

@@ -39,15 +39,23 @@ impl Checkout {
         let cache = walkdir::WalkDir::new(unit.join(".terragrunt-cache")).max_depth(CACHE_DEPTH).sort_by_file_name();
         let cached = cache.into_iter().filter_entry(|it| it.file_type().is_dir() && it.file_name() != ".terraform");
         let cached = cached.flatten().map(walkdir::DirEntry::into_path).filter(|it| it.join(".terraform").is_dir());
-        let mut candidates = cached.chain([unit.to_owned()]).chain(saved_plan.parent().map(Path::to_owned));
+        let mut candidates = cached
+            .chain([unit.to_owned()])
+            .chain(std::path::absolute(saved_plan).ok().and_then(|it| Some(it.parent()?.to_owned())));
         candidates.find(has_the_code).map(|folder| Self { folder, is_where_planned: true })
+    }
+
+    /// The root module or, if that is in Terragrunt's cache, the unit.
+    pub fn unit(&self) -> Option<PathBuf> {
+        let folder = self.folder.canonicalize().ok()?;
+        let cache = folder.ancestors().filter(|it| it.ends_with(".terragrunt-cache")).last();
+        Some(cache.and_then(Path::parent).unwrap_or(&folder).to_owned())
     }
 
     /// `reads` are as [`source::Followed`] has them. `None` outside a git repository.
     pub fn folders(&self, reads: Option<&BTreeSet<Text>>) -> Option<Folders> {
         let folder = self.folder.canonicalize().ok()?;
-        let unit = folder.ancestors().filter(|it| it.ends_with(".terragrunt-cache")).last().and_then(Path::parent);
-        let root = unit.unwrap_or(&folder);
+        let root = &self.unit()?;
         let repository = git::top_folder(root)?.canonicalize().ok()?;
         let in_repository = |path: &Path| path.strip_prefix(&repository).ok()?.to_str().map(String::from);
         // A link counts both where it is and where it points.
@@ -57,7 +65,7 @@ impl Checkout {
             [holder(&path), path.canonicalize().ok().and_then(|target| holder(&target))].into_iter().flatten()
         };
         let reads = reads.map(|files| {
-            let outside_cache = files.iter().flat_map(folders_of).filter(|it| unit.is_none() || !it.starts_with(root));
+            let outside_cache = files.iter().flat_map(folders_of).filter(|it| *root == folder || !it.starts_with(root));
             Vec::from_iter(outside_cache.filter_map(|it| in_repository(&it)).collect::<BTreeSet<_>>())
         });
         Some(Folders { root: in_repository(root)?, reads })
@@ -66,7 +74,7 @@ impl Checkout {
 
 impl source::Checkout for Checkout {
     fn file(&self, path: &str) -> Found {
-        if path.starts_with('~') || path.starts_with('/') && !self.is_where_planned {
+        if path.starts_with('~') || path.starts_with('/') && !self.is_where_planned && self.relative(path).is_none() {
             return Found::Unknown;
         }
         let path = self.folder.join(path);
@@ -77,6 +85,10 @@ impl source::Checkout for Checkout {
             Err(error) if error.kind() == ErrorKind::NotFound => Found::Nothing,
             Ok(_) | Err(_) => Found::Unknown,
         }
+    }
+
+    fn relative(&self, path: &str) -> Option<String> {
+        Path::new(path).strip_prefix(self.unit()?).ok()?.to_str().map(String::from)
     }
 }
 

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 
+use super::actions;
 use super::checkout::Checkout;
 use super::tool::Tool;
 use crate::plan::unpack::{is_packed, unpack};
 use crate::plan::{self, stored};
+use crate::report::values::printable;
 use crate::source::{SavedPlan, is_saved_plan};
 
 /// The most that a compressed plan may unpack to on the user's own machine.
@@ -23,6 +25,8 @@ pub struct Unit {
     pub source: Option<Bytes>,
     /// What rendered it, if it was a saved plan.
     pub tool: Option<Tool>,
+    /// Where that ran, and where the apply must run.
+    pub folder: PathBuf,
 }
 
 /// What the user named.
@@ -30,6 +34,8 @@ pub struct Named<'a> {
     pub file: &'a Path,
     /// The saved plan, if `file` is its JSON.
     pub saved: Option<&'a Path>,
+    /// The folder that was planned.
+    pub folder: &'a Path,
     pub stack: Option<&'a str>,
     pub tool: Option<Tool>,
 }
@@ -38,12 +44,27 @@ pub struct Named<'a> {
 pub struct PlanFiles {
     pub json: Vec<u8>,
     pub saved: Option<SavedFile>,
-    pub tool: Option<Tool>,
+    tool: Option<Tool>,
 }
 
 pub struct SavedFile {
     pub path: PathBuf,
-    pub bytes: Vec<u8>,
+    pub plan: SavedPlan,
+    /// Where its code is, if that was found.
+    checkout: Option<Checkout>,
+}
+
+impl SavedFile {
+    fn open(path: &Path, bytes: Vec<u8>, folder: &Path) -> anyhow::Result<Self> {
+        let open = || anyhow::Ok(SavedPlan::open(&unpack(bytes, MAX_BYTES)?, MAX_BYTES)?);
+        let plan = open().with_context(|| path.display().to_string())?;
+        Ok(Self { path: path.to_owned(), checkout: Checkout::find(folder, path, &plan), plan })
+    }
+
+    /// With `-chdir`, the tool ran in another folder than the job does.
+    fn planned_in(&self, given: &Path) -> PathBuf {
+        self.checkout.as_ref().and_then(Checkout::unit).unwrap_or_else(|| given.to_owned())
+    }
 }
 
 /// `-` is standard input.
@@ -61,47 +82,54 @@ pub fn read_file(file: &Path) -> anyhow::Result<Vec<u8>> {
 }
 
 impl PlanFiles {
-    /// If `file` is a saved plan, it is rendered in `folder`.
+    /// `folder` is the one that was planned.
     pub fn read(file: &Path, saved: Option<&Path>, tool: Option<Tool>, folder: &Path) -> anyhow::Result<Self> {
         let bytes = read_file(file)?;
         if is_saved_plan(&bytes) && file != Path::new("-") {
             ensure!(saved.is_none(), "{} is a saved plan itself. Give its JSON, or leave out --saved.", file.display());
-            let (tool, json) = Tool::render(tool, file, folder)?;
-            return Ok(Self { json, saved: Some(SavedFile { path: file.to_owned(), bytes }), tool: Some(tool) });
+            let saved = SavedFile::open(file, bytes, folder)?;
+            let (tool, json) = Tool::render(tool, file, &saved.planned_in(folder))?;
+            return Ok(Self { json, saved: Some(saved), tool: Some(tool) });
         }
-        let saved = saved.map(|path| read_file(path).map(|bytes| SavedFile { path: path.to_owned(), bytes }));
+        let saved = saved.map(|path| SavedFile::open(path, read_file(path)?, folder));
         Ok(Self { json: bytes, saved: saved.transpose()?, tool: None })
     }
 
-    /// `folder` is the one that was planned.
     fn into_unit(self, stack: String, folder: &Path) -> anyhow::Result<Unit> {
         let compress = |bytes: &[u8]| zstd::bulk::compress(bytes, 1).map(Bytes::from);
-        let Some(file) = self.saved else {
+        let Some(saved) = self.saved else {
             let compressed = if is_packed(&self.json) { self.json.into() } else { compress(&self.json)? };
-            return Ok(Unit { stack, compressed, source: None, tool: None });
+            return Ok(Unit { stack, compressed, source: None, tool: None, folder: folder.to_owned() });
         };
-        let name = || file.path.display().to_string();
-        let json = Bytes::from(unpack(self.json, MAX_BYTES)?);
-        let saved_plan = SavedPlan::open(&file.bytes, json.len()).with_context(name)?;
-        let checkout = Checkout::find(folder, &file.path, &saved_plan);
-        let outline = plan::outline(json)?;
-        let mut followed = saved_plan.follow(&outline, checkout.as_ref().map(|it| it as _)).with_context(name)?;
+        let name = saved.path.display().to_string();
+        let outline = plan::outline(unpack(self.json, MAX_BYTES)?.into())?;
+        let checkout = saved.checkout.as_ref();
+        let mut followed = saved.plan.follow(&outline, checkout.map(|it| it as _)).context(name.clone())?;
         followed.saved.folders = checkout.and_then(|checkout| checkout.folders(followed.reads.as_ref()));
-        if let Err(why) = &followed.saved.code {
-            eprintln!("planparity: {} is compared as JSON alone: {}.", name(), crate::report::values::printable(why));
+        let warning = match &followed.saved.code {
+            Err(why) => Some(format!("{name} is compared as JSON alone: {why}.")),
+            Ok(_) if checkout.is_none() && !outline.effects.is_empty() => Some(format!(
+                "The code of {name} is not in {}, so the files that it reads are not compared. Name its folder with --dir.",
+                folder.display()
+            )),
+            Ok(_) => None,
+        };
+        if let Some(warning) = warning {
+            eprintln!("planparity: {}", printable(&warning));
+            actions::annotate("warning", "planparity", &warning);
         }
-        let source = compress(&stored::encode_source(&followed.saved))?;
         Ok(Unit {
             stack,
             compressed: compress(&outline.json_without_credentials())?,
-            source: Some(source),
+            source: Some(compress(&stored::encode_source(&followed.saved))?),
             tool: self.tool,
+            folder: saved.planned_in(folder),
         })
     }
 }
 
 pub fn units(named: &Named) -> anyhow::Result<Vec<Unit>> {
-    let here = Path::new(".");
+    let here = named.folder;
     if !named.file.is_dir() {
         let files = PlanFiles::read(named.file, named.saved, named.tool, here)?;
         return Ok(vec![files.into_unit(named.stack.unwrap_or("default").to_owned(), here)?]);
@@ -119,12 +147,13 @@ pub fn units(named: &Named) -> anyhow::Result<Vec<Unit>> {
         let folder = unit.to_string_lossy();
         let parts: Vec<_> = named.stack.into_iter().chain([&*folder]).filter(|part| !part.is_empty()).collect();
         let stack = if parts.is_empty() { "default".to_owned() } else { parts.join("/") };
-        units.push(PlanFiles::read(&file, saved.as_deref(), named.tool, here)?.into_unit(stack, &here.join(unit))?);
+        let folder = here.join(unit);
+        units.push(PlanFiles::read(&file, saved.as_deref(), named.tool, &folder)?.into_unit(stack, &folder)?);
     }
     let folder = named.file.display();
     ensure!(
         !units.is_empty(),
-        "There is no tfplan.json in {folder}. Run `terragrunt run --all --out-dir {folder} --json-out-dir {folder} -- plan`."
+        "There is no tfplan.json in {folder}. Run `terragrunt run --all --out-dir SAVED --json-out-dir JSON -- plan`, and give `JSON --saved SAVED`."
     );
     Ok(units)
 }

@@ -54,12 +54,13 @@ impl Tool {
     }
 
     /// Waits for the apply to end, and passes signals on so that it can stop cleanly.
-    pub async fn apply(self, plan: &Path, options: &[String]) -> anyhow::Result<ExitStatus> {
+    pub async fn apply(self, plan: &Path, options: &[String], folder: &Path) -> anyhow::Result<ExitStatus> {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let mut hangup = signal(SignalKind::hangup())?;
         let mut command = tokio::process::Command::from(self.command(&["apply", "-input=false"], options, plan)?);
         // In a group of its own, or Ctrl-C would reach it twice, and the second one aborts without saving state.
-        let mut child = command.process_group(0).spawn().with_context(|| format!("can't run {self}"))?;
+        let mut child =
+            command.current_dir(folder).process_group(0).spawn().with_context(|| format!("can't run {self}"))?;
         loop {
             let received = tokio::select! {
                 status = child.wait() => return Ok(status?),

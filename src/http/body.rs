@@ -13,12 +13,12 @@ use crate::error::{Code, Error, Result};
 use crate::gate::compute;
 use crate::plan::unpack::{UnpackError, Unpacker, is_packed};
 use crate::plan::{self, ReadError, Reading, stored};
-use crate::source;
+use crate::source::SavedPlan;
 use crate::value::DigestKey;
 
 /// Smaller plans are read without moving to another thread.
 const SMALL_PLAN: usize = 64 << 10;
-/// How many times larger the forms that a client sends are in memory.
+/// How many times larger code, or the forms that a client sends, are in memory.
 const SOURCE_GROWTH: usize = 10;
 /// The most for a body that is neither a plan nor a webhook.
 const FORM_BYTES: usize = 256 << 10;
@@ -103,8 +103,10 @@ impl Bodies {
                 let saved = self.unpack(saved, &mut share).await?;
                 // How much code it holds is not known before it is open, so only a few are read at once.
                 let _decoder = self.decoders.acquire().await;
+                let saved = compute(true, || SavedPlan::open(&saved, json.len())).map_err(invalid_plan)?;
+                self.take_for_code(&mut share, saved.code_bytes() * SOURCE_GROWTH)?;
                 grow(&mut share, json.len())?;
-                compute(true, || source::read(json.into(), &saved, None, key)).map_err(invalid_plan)?
+                compute(true, || saved.read(json.into(), None, key)).map_err(invalid_plan)?
             }
         };
         Ok((reading, share))

@@ -65,7 +65,7 @@ pub(super) fn list(plan: &Plan, code: Option<&Code>, real: &[&Effect], phantoms:
     spots
 }
 
-/// What was a blind spot at review is still one on a retry, though its value may be known by then.
+/// What was a blind spot at review is still one, though a retry may know its value, or this job its file.
 pub(super) fn left_from_review(approved: &Plan, current: &Plan) -> Vec<BlindSpot> {
     let is_left = |effect: &&Effect| effect.action == Action::Read || current.effect(effect).is_some();
     let left: Vec<_> = approved.effects.iter().filter(is_left).collect();

@@ -26,7 +26,7 @@ impl<'a> Shared<'a> {
     }
 
     pub fn rules_about(&self, subject: Subject) -> Rc<Applicable<'a>> {
-        if subject.type_name.is_empty() || !self.rules.own.is_empty() {
+        if subject.type_name.is_empty() || !self.rules.go_by_type_alone(subject.type_name) {
             return Rc::new(self.rules.about(subject));
         }
         Rules::built_in_for_type(subject.type_name)
@@ -115,6 +115,8 @@ pub struct Memo {
     pub local_done: OnceCell<bool>,
     /// The variables whose waivers were used.
     pub waived: RefCell<BTreeSet<Text>>,
+    /// The same for attributes of data sources.
+    pub ignored: RefCell<BTreeSet<Text>>,
     pub changed_variables: RefCell<HashMap<Text, Rc<[Text]>>>,
     /// The modules whose locals were read: their variables are compared once, at the end.
     pub locals_read: RefCell<BTreeSet<Text>>,

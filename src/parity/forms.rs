@@ -141,7 +141,7 @@ impl Context<'_, '_> {
                 if instance == same && path == too && self.may_have_become(instance, then, now) {
                     self.same_read(codes, instance)
                 } else {
-                    Surface::Different
+                    same_if(instance == same && path == too && self.use_ignore_rule(&format!("{instance}{path}")))
                 }
             }
             (Shape::File { content: Some(approved), .. }, Shape::File { content: Some(current), .. }) => {

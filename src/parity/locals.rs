@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use super::context::Context;
 use super::findings::{Difference, DifferenceKind, Findings, Shown};
-use super::names::shown_address;
+use super::names::{shown_address, shown_path};
 use super::sources::{Sameness, instances};
 use crate::plan::{Plan, Source, Term};
 use crate::value::{Path, Segment, Text, segments};
@@ -102,13 +102,16 @@ impl Context<'_, '_> {
         self.extra_terms(current, approved).into_iter().filter_map(name).collect()
     }
 
-    /// Reports each variable that differs and that a local may have read.
+    /// Reports each variable that differs and that a local may have read, and the rules that let others differ.
     pub fn variables_behind_locals(&self, findings: &mut Findings) {
         let mut seen = BTreeSet::new();
         // Comparing a module's variables may show that its caller's locals are read too.
         let next = || self.memo.locals_read.borrow_mut().pop_last();
         for module in std::iter::from_fn(next).filter(|module| seen.insert(module.clone())) {
             findings.differences.extend(self.changed_variables(&module).iter().map(changed_variable));
+        }
+        for ignored in self.memo.ignored.take().iter().filter_map(|reference| self.ignore_rule(reference)) {
+            findings.tolerate(&ignored.instance, shown_path(&ignored.path), ignored.rule.into());
         }
         for name in self.memo.waived.take() {
             if let Some(rule) = self.waiver(&name) {

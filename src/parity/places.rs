@@ -71,6 +71,12 @@ impl Codes<'_> {
         let difference = Difference { approved: approved.shown(), ..current.as_current(difference) };
         let shapes = (&self.approved.form(pair.approved).shape, &self.current.form(pair.current).shape);
         let cause = match (shapes, approved.place, current.place) {
+            ((Shape::File { content: Some(_), .. }, Shape::File { name, content: None }), ..) => {
+                format!("The file {} is not in this checkout.", shown_address(name))
+            }
+            ((Shape::File { content: None, .. } | Shape::NamedFiles, Shape::File { name, content: Some(_) }), ..) => {
+                format!("The file {} was not there at review.", shown_address(name))
+            }
             ((_, Shape::File { name, .. }), ..) if !name.is_empty() => {
                 format!("The file {} differs.", shown_address(name))
             }

@@ -17,19 +17,18 @@ pub fn state_differences(approved: &Plan, current: &Plan) -> Vec<Difference> {
     let names: BTreeSet<_> = approved.settings.iter().chain(&current.settings).map(|it| it.name.as_str()).collect();
     let differs =
         |name: &&str| setting(approved, name).map(|it| it.digest) != setting(current, name).map(|it| it.digest);
-    // Another backend or workspace has other settings too.
-    let names = match ["backend", "workspace"].into_iter().find(differs) {
-        Some(first) => vec![first],
-        None => names.into_iter().filter(differs).collect(),
-    };
+    // Another backend has other settings too.
+    let names: Vec<_> = if differs(&"backend") { vec!["backend"] } else { names.into_iter().filter(differs).collect() };
     let mut differences: Vec<_> = names
         .iter()
         .map(|name| difference(name, shown(setting(approved, name)), shown(setting(current, name))))
         .collect();
 
+    differences.sort_by_key(|difference| difference.path != "workspace");
+
     // A state has no lineage before its first apply.
     let both_have_lineage = !approved.lineage.is_empty() && !current.lineage.is_empty();
-    if differences.is_empty() && both_have_lineage && approved.lineage != current.lineage {
+    if both_have_lineage && approved.lineage != current.lineage {
         let [approved, current] = [approved, current].map(|it| Shown::Value(Some(Value::String(it.lineage.clone()))));
         differences.push(difference("lineage", approved, current));
     }

@@ -8,12 +8,18 @@ use super::context::{Context, Origins};
 use super::names::{first_few, shown_address};
 use crate::plan::{Address, Inputs, Origin, Referent, Setting, Source, Term, share_a_digest, without_tokens};
 use crate::rules::{Equivalence, Rule, Subject};
-use crate::value::{Text, lookup};
+use crate::value::{Path, Segment, Text, lookup, segments};
 
 /// `Err` holds the likely cause.
 pub type Sameness = Result<(), String>;
 
 pub const CODE_CHANGED: &str = "The code changed after the review.";
+
+pub struct IgnoredAttribute<'s> {
+    pub instance: Text,
+    pub path: Path,
+    pub rule: &'s Rule,
+}
 
 impl<'s> Context<'_, 's> {
     /// The user's rule that says to ignore a variable.
@@ -31,6 +37,25 @@ impl<'s> Context<'_, 's> {
             self.memo.waived.borrow_mut().insert(variable.clone());
         }
         is_waived
+    }
+
+    /// Whether a rule says to ignore this attribute of a data source. If so, the report will list it as tolerated.
+    pub fn use_ignore_rule(&self, reference: &str) -> bool {
+        let is_ignored = self.ignore_rule(reference).is_some();
+        if is_ignored {
+            self.memo.ignored.borrow_mut().insert(reference.into());
+        }
+        is_ignored
+    }
+
+    pub fn ignore_rule(&self, reference: &str) -> Option<IgnoredAttribute<'s>> {
+        let address = Some(Address::parse(reference)).filter(Address::is_data)?;
+        let mut steps = segments(address.rest).peekable();
+        let key = steps.next_if(|step| matches!(step, Segment::Key(_))).map_or("", Segment::text);
+        let instance = &reference[..reference.len() - address.rest.len() + key.len()];
+        let path: Path = steps.map(Segment::step).collect();
+        let rules = self.shared.rules_about(Subject { type_name: address.type_name, address: instance });
+        Some(IgnoredAttribute { rule: rules.find(&path, Equivalence::Ignore)?, instance: instance.into(), path })
     }
 
     /// The terms of `one` that `other` lacks, less waived variables whose value is all that differs.
@@ -151,7 +176,9 @@ impl<'s> Context<'_, 's> {
             })
         };
         let mut memo = self.memo.referents.borrow_mut();
-        *memo.entry(reference.clone()).or_insert_with(|| covered(approved, current) && covered(current, approved))
+        *memo.entry(reference.clone()).or_insert_with(|| {
+            covered(approved, current) && covered(current, approved) || self.use_ignore_rule(reference)
+        })
     }
 
     /// Whether a value of this origin can have become known by effects that are proven done.

@@ -139,7 +139,7 @@ impl Rules {
         &NONE_ADDED
     }
 
-    /// The built-in rules name resources by type alone. Plans have many objects and few types.
+    /// The built-in rules that name this type and no address. Plans have many objects and few types.
     pub fn built_in_for_type(type_name: &str) -> Rc<Applicable<'static>> {
         const MOST_TYPES: usize = 4096;
         thread_local!(static BY_TYPE: RefCell<HashMap<Text, Rc<Applicable<'static>>>> = RefCell::default());
@@ -154,6 +154,14 @@ impl Rules {
 
     pub fn iter(&self) -> impl Iterator<Item = &Rule> {
         self.own.iter().chain(BUILT_IN.iter())
+    }
+
+    /// Whether [`Self::built_in_for_type`] gives all rules for a resource of this type.
+    pub fn go_by_type_alone(&self, type_name: &str) -> bool {
+        static NAMING_BOTH: LazyLock<Vec<&Rule>> = LazyLock::new(|| {
+            BUILT_IN.iter().filter(|rule| !rule.types.is_empty() && !rule.addresses.is_empty()).collect()
+        });
+        self.own.is_empty() && !NAMING_BOTH.iter().flat_map(|rule| &rule.types).any(|glob| glob.matches(type_name))
     }
 
     pub fn about(&self, subject: Subject) -> Applicable<'_> {

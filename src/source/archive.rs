@@ -34,6 +34,12 @@ pub struct ManifestEntry {
     pub dir: Text,
 }
 
+impl Archive {
+    pub fn code_bytes(&self) -> usize {
+        self.files.values().flatten().map(|file| file.content.len()).sum()
+    }
+}
+
 pub fn is_zip(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK\x03\x04")
 }

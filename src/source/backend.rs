@@ -3,6 +3,7 @@
 use rmpv::Value as Packed;
 use url::Url;
 
+use super::Checkout;
 use super::header::Backend;
 use crate::plan::{StateName, StateSetting};
 use crate::value::{DigestKey, Text};
@@ -19,12 +20,20 @@ struct Settings<'a> {
 }
 
 /// `None` if the settings are not in the known encoding.
-pub fn state_name(backend: &Backend, lineage: &str) -> Option<StateName> {
+pub fn state_name(backend: &Backend, lineage: &str, checkout: Option<&dyn Checkout>) -> Option<StateName> {
     let mut packed = &backend.settings.as_ref()?.message_pack[..];
     let all = rmpv::decode::read_value_with_max_depth(&mut packed, MAX_DEPTH).ok()?;
     let mut settings = Settings { all, workspace: &backend.workspace, naming: Vec::new() };
     settings.naming.extend([("backend", backend.type_name.clone()), ("workspace", backend.workspace.clone())]);
     names(&backend.type_name, &mut settings);
+
+    if backend.type_name == "local" {
+        // Terragrunt writes the path of its checkout into it.
+        for (_, path) in settings.naming.iter_mut().filter(|(name, _)| ["path", "workspace_dir"].contains(name)) {
+            let relative = checkout.and_then(|checkout| checkout.relative(path));
+            *path = relative.as_deref().unwrap_or(path).trim_start_matches("./").to_owned();
+        }
+    }
 
     let key = DigestKey::public();
     let setting = |(name, value): (&str, String)| StateSetting {
@@ -123,7 +132,8 @@ fn database(connection: &str) -> String {
     let mut set = |name: &str, value: &str| {
         parts.iter_mut().filter(|part| part.0 == name && !value.is_empty()).for_each(|part| part.1 = value.to_owned());
     };
-    match Url::parse(connection) {
+    // The host may be left out, and be named in the query.
+    match Url::parse(&connection.replacen("@/", "@localhost/", 1)) {
         Ok(url) => {
             set("host", url.host_str().unwrap_or_default());
             set("port", &url.port().map(|port| port.to_string()).unwrap_or_default());
@@ -158,6 +168,7 @@ mod tests {
         let url = database("postgres://plan:hunter2@db.example/states?sslmode=require");
         assert_eq!(url, "db.example 5432 states");
         assert_eq!(database("user=apply password='a b' host = db.example dbname=states port=5432"), url);
+        assert_eq!(database("postgres://plan@/states?host=db.example&password=hunter2"), url);
         assert_ne!(database("postgres://plan:hunter2@db.example/other"), url);
     }
 }

@@ -78,6 +78,9 @@ impl SourceFile {
 pub trait Checkout {
     /// `path` is absolute, or relative to the root module.
     fn file(&self, path: &str) -> Found;
+
+    /// An absolute path inside the stack's own folder, from that folder.
+    fn relative(&self, path: &str) -> Option<String>;
 }
 
 #[derive(Clone, Copy)]
@@ -109,7 +112,7 @@ pub struct Followed {
 }
 
 impl SavedPlan {
-    /// `json_bytes` is the size of its JSON.
+    /// `json_bytes` is the size of its JSON, or the most that it may have.
     pub fn open(bytes: &[u8], json_bytes: usize) -> Result<Self, Refusal> {
         if !is_zip(bytes) {
             return opaque(bytes).map(|why| Self(Err(why))).ok_or(Refusal::NotAPlan);
@@ -122,6 +125,17 @@ impl SavedPlan {
     /// By them, the folder that it was planned in can be recognised.
     pub fn root_files(&self) -> &[SourceFile] {
         self.0.as_ref().ok().and_then(|opened| opened.archive.files.get("")).map_or(&[], Vec::as_slice)
+    }
+
+    /// Reads the plan's JSON together with this, under the key that it will be compared with.
+    pub fn read(&self, json: Bytes, checkout: Option<&dyn Checkout>, key: &DigestKey) -> Result<Reading, Error> {
+        let saved = self.follow(&plan::outline(json.clone())?, checkout)?.saved;
+        Ok(plan::read_with(json, Some(saved), key)?)
+    }
+
+    /// The size of its source files.
+    pub fn code_bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, |opened| opened.archive.code_bytes())
     }
 
     pub fn follow(&self, plan: &Outline, checkout: Option<&dyn Checkout>) -> Result<Followed, Refusal> {
@@ -138,7 +152,7 @@ impl SavedPlan {
             Err(why) => (Err(why.to_string().into()), None),
         };
         let saved = Saved {
-            state: header.backend.as_ref().and_then(|backend| backend::state_name(backend, &archive.lineage)),
+            state: header.backend.as_ref().and_then(|backend| backend::state_name(backend, &archive.lineage, checkout)),
             provider_versions: provider_versions(&archive.lock_file),
             folders: None,
             code,
@@ -183,18 +197,6 @@ pub fn may_read_files(template: &[u8]) -> bool {
         let next = rest[name..].trim_ascii_start();
         ["(", "/*", "//", "#"].iter().any(|start| next.starts_with(start.as_bytes()))
     })
-}
-
-/// Reads a plan's JSON together with its saved plan, under the key that it will be compared with.
-pub fn read(
-    json: Bytes,
-    saved_plan: &[u8],
-    checkout: Option<&dyn Checkout>,
-    key: &DigestKey,
-) -> Result<Reading, Error> {
-    let saved_plan = SavedPlan::open(saved_plan, json.len())?;
-    let saved = saved_plan.follow(&plan::outline(json.clone())?, checkout)?.saved;
-    Ok(plan::read_with(json, Some(saved), key)?)
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -126,3 +126,19 @@ fn released_rules_stay_as_they_are() {
     }
     assert_eq!(hex::encode(&digest.finalize()[..8]), "ba72b8dc96f46a42");
 }
+
+#[test]
+fn the_time_that_the_lambda_module_stamps_on_a_package_does_not_count() {
+    let archive = |address, timestamp, filename| {
+        plan_of(
+            address,
+            Value::Null,
+            json!({ "triggers": { "timestamp": timestamp, "filename": filename } }),
+            json!({}),
+        )
+    };
+    let verdict = |address, filename| diff(&archive(address, "1", "a.zip"), &archive(address, "2", filename)).verdict;
+    assert_eq!(verdict("module.api.null_resource.archive[0]", "a.zip"), Verdict::Match);
+    assert_eq!(verdict("module.api.null_resource.archive[0]", "b.zip"), Verdict::Mismatch);
+    assert_eq!(verdict("module.api.null_resource.other", "a.zip"), Verdict::Mismatch);
+}

@@ -103,6 +103,25 @@ async fn a_wrong_form_is_refused_with_its_remedy() {
 }
 
 #[tokio::test]
+async fn a_plan_that_was_made_with_chdir_is_applied_in_its_own_folder() {
+    let (server, _) = Server::plain("").await;
+    let stack = Stack::default();
+    stack.check_out(&[("infra/main.tf".into(), data("a", "1"))].into());
+    stack.tofu(&["-chdir=infra", "plan", "-out=tfplan"]).await.exits(0);
+    client(&stack, ".", &server.url, &["upload", "infra/tfplan", "--pr=1", "--commit=c1"]).await.exits(0);
+    approve_newest(&server).await;
+    client(&stack, ".", &server.url, &["apply", "infra/tfplan", "--commit=c1"]).await.exits(0);
+    assert_eq!([stack.deployed_in("infra"), stack.deployed()], ["a=1", ""]);
+
+    std::fs::rename(stack.file("infra/tfplan"), stack.file("tfplan")).unwrap();
+    let check = async |options: &[&str]| {
+        client(&stack, ".", &server.url, &[&["check", "tfplan", "--commit=c1"], options].concat()).await
+    };
+    assert_has(&check(&[]).await.stderr, "Name its folder with --dir.");
+    assert_eq!(check(&["--dir=infra"]).await.stderr, "");
+}
+
+#[tokio::test]
 async fn diff_renders_two_saved_plans() {
     let stack = Stack::default();
     stack.plan(&tree(&code("require")), &[]).await;

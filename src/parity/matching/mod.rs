@@ -12,7 +12,8 @@ use super::proof::Prover;
 use super::saved::{report_provider_versions, state_differences, why_no_code};
 use super::{Approved, Comparison, Current, Standing, Usage, Verdict, blind_spots, effect};
 use crate::plan::{Effect, Plan};
-use crate::value::lookup;
+use crate::rules::{Equivalence, Subject};
+use crate::value::{Path, Segment, lookup, segments};
 
 #[derive(Clone, Copy)]
 struct ApprovedEffect<'a> {
@@ -153,6 +154,12 @@ impl<'a> Matcher<'a, '_> {
             differences.extend(state_differences(approved, self.current));
             report_provider_versions(approved, self.current, &mut self.findings);
         }
+        let rules = self.initial.first().map(|context| context.shared.rules_about(Subject::untyped("state")));
+        differences.retain(|difference| {
+            let path: Path = segments(&difference.path).map(Segment::step).collect();
+            let rule = rules.as_ref().and_then(|rules| rules.find(&path, Equivalence::Ignore));
+            rule.inspect(|rule| self.findings.tolerate("state", difference.path.clone(), (*rule).into())).is_none()
+        });
         if differences.is_empty() {
             self.compare_states();
         }
@@ -197,8 +204,11 @@ impl<'a> Matcher<'a, '_> {
         let has_saved_plan = self.plans_in_use().chain([self.current]).any(|plan| plan.saved.is_some());
         let mut blind_spots =
             blind_spots::list(self.current, self.current.code().filter(|_| json_alone.is_none()), real, phantoms);
-        for (approved, _) in self.baseline.iter().zip(&self.is_remainder).filter(|(_, is_remainder)| **is_remainder) {
-            blind_spots.extend(blind_spots::left_from_review(approved.plan, self.current));
+        for (index, approved) in self.unspent() {
+            let had_no_files = approved.code().is_some_and(|code| !code.has_files) && self.usage[index].appears;
+            if self.is_remainder[index] || had_no_files {
+                blind_spots.extend(blind_spots::left_from_review(approved, self.current));
+            }
         }
         let lost_its_code = self.current.saved.is_some() && self.current.code().is_none();
         if lost_its_code && self.plans_in_use().any(|plan| plan.code().is_some()) {

@@ -14,6 +14,9 @@ impl Follower<'_> {
             ("lookup", &[map, key]) => Some(self.index(map, key)),
             ("lookup", &[map, key, default]) => self.lookup(map, key, default),
             ("element", &[list, index]) => self.element(list, index),
+            ("one", &[list]) => self.only_element(list),
+            ("coalesce", _) => self.first_string(arguments),
+            ("compact", &[list]) => self.compact(list),
             ("templatestring", _) => Some(self.template_string(arguments)),
             ("abspath", &[path]) => self.absolute_path(path),
             (_, &[path, ref rest @ ..]) if super::files::reads_a_file(name) => Some(self.read_file(name, path, rest)),
@@ -81,6 +84,34 @@ impl Follower<'_> {
             Node::Object(_) if value == MISSING => self.loosen(default, self.tuples_beside(&[map])),
             _ => self.graph.operation("lookup, by key", &[value, default]),
         })
+    }
+
+    fn only_element(&mut self, list: Id) -> Option<Id> {
+        match self.graph.node(list) {
+            Node::Tuple(items) if items.is_empty() => Some(self.graph.scalar(Value::Null)),
+            Node::Tuple(items) if items.len() == 1 => Some(items[0]),
+            _ => None,
+        }
+    }
+
+    /// `None` unless it is plainly a string or null.
+    fn is_blank(&self, id: Id) -> Option<bool> {
+        self.graph.plain(id).filter(|value| matches!(value, Value::Null | Value::String(_))).map(Value::is_empty)
+    }
+
+    fn first_string(&self, arguments: &[Id]) -> Option<Id> {
+        let first = arguments.iter().find(|argument| self.is_blank(**argument) != Some(true))?;
+        self.is_blank(*first).map(|_| *first)
+    }
+
+    fn compact(&mut self, list: Id) -> Option<Id> {
+        let Node::Tuple(items) = self.graph.node(list).clone() else { return None };
+        let mut kept = Vec::new();
+        for item in items.iter() {
+            kept.extend((!self.is_blank(*item)?).then_some(*item));
+        }
+        self.spend(items.len());
+        Some(self.graph.tuple(kept))
     }
 
     fn element(&self, list: Id, index: Id) -> Option<Id> {

@@ -110,6 +110,8 @@ pub struct Traits {
     pub reads_objects: bool,
     pub is_ephemeral: bool,
     pub may_hold_set: bool,
+    /// It is a collection with a string among its own elements.
+    pub has_strings: bool,
     /// A number or a boolean that may have been converted to a string.
     pub is_loose: bool,
 }
@@ -128,8 +130,14 @@ pub struct Graph {
 }
 
 impl Traits {
-    pub const NONE: Self =
-        Self { is_plain: false, reads_objects: false, is_ephemeral: false, may_hold_set: false, is_loose: false };
+    pub const NONE: Self = Self {
+        is_plain: false,
+        reads_objects: false,
+        is_ephemeral: false,
+        may_hold_set: false,
+        has_strings: false,
+        is_loose: false,
+    };
 }
 
 impl Node {
@@ -186,6 +194,9 @@ impl Graph {
         let mut traits = Traits { is_plain: is_data, may_hold_set: !is_known_shape, ..own };
         for part in node.parts() {
             let theirs = self.traits(part);
+            let is_string =
+                matches!(self.node(part), Node::Scalar(Value::String(_)) | Node::Joined { .. } | Node::Template(_));
+            traits.has_strings |= is_string && matches!(node, Node::Tuple(_) | Node::Object(_));
             traits.is_plain &= theirs.is_plain;
             traits.reads_objects |= theirs.reads_objects;
             traits.is_ephemeral |= theirs.is_ephemeral;

@@ -77,7 +77,6 @@ pub fn run(
     plan: &Outline,
     checkout: Option<&dyn Checkout>,
 ) -> Result<Found, Unreadable> {
-    let code_bytes: usize = archive.files.values().flatten().map(|file| file.content.len()).sum();
     let mut follower = Follower {
         plan,
         workspace,
@@ -93,7 +92,7 @@ pub fn run(
         may_fail: None,
         lines: Default::default(),
         depth: 0,
-        steps_left: FREE_STEPS + (plan.bytes + code_bytes) / BYTES_PER_STEP,
+        steps_left: FREE_STEPS + (plan.bytes + archive.code_bytes()) / BYTES_PER_STEP,
         failure: None,
     };
     if !plan.effects.is_empty() {

@@ -191,6 +191,10 @@ impl Follower<'_> {
     }
 
     pub(super) fn convert_element(&mut self, element: Id, collection: Id, to: &Rc<Type>) -> Id {
+        let is_number_or_flag = matches!(self.graph.plain(element), Some(Value::Number(_) | Value::Bool(_)));
+        if is_number_or_flag && matches!(to.shape, Shape::Any) && self.graph.traits(collection).has_strings {
+            return self.template(&[element]);
+        }
         let converted = self.convert(element, to);
         if to.has_any() { self.loosen(converted, self.tuples_beside(&[collection])) } else { converted }
     }

@@ -171,6 +171,7 @@ fn next_token(mut text: &str) -> &str {
 pub fn disguise_key(text: &str, offset: usize) -> Option<String> {
     let (before, rest) = text.split_at_checked(offset)?;
     let (key, after) = rest.split_at(rest.find(['=', ':'])?);
-    let is_name = key.trim().chars().all(|it| it.is_alphanumeric() || it == '_' || it == '-');
+    let is_name = !key.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+        && key.trim().chars().all(|it| it.is_alphanumeric() || it == '_' || it == '-');
     Some(if is_name { format!("{before}(\"{}\"){after}", key.trim()) } else { format!("{before}({key}){after}") })
 }

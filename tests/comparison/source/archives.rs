@@ -69,10 +69,13 @@ fn code_that_cannot_be_followed_is_compared_as_json_alone_and_the_report_says_so
         (with_input("local.a", "a = local.b\nb = local.a"), "main.tf has something at line 8"),
         (with_input("local.l0", &chain), "too large or too deeply nested"),
         (with_input(&loops, "ten = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"), "too large or too deeply nested"),
+        (good.with_code("variable \"v\" { ephemeral = !false }"), "main.tf has something at line 1"),
+        (with_input(&format!("{{ {} }}", "a = 1,".repeat(20_000)), ""), "main.tf can't be parsed"),
+        (with_input(&format!("[{}]", "1,".repeat(600_000)), ""), "too large or too deeply nested"),
         (good.with_code(DB), "its code has no terraform_data.app"),
     ] {
         let report = compare(&good.read(), &current.read());
-        assert!(report.allowed && !report.blind_spots.is_empty(), "{report}");
+        assert!(report.allowed && report.blind_spots.iter().any(|spot| spot.kind == "unreadable"), "{report}");
         let text = report.to_string();
         assert!(text.contains("Compared as JSON alone.") && text.contains(why) && !text.contains("hunter2"), "{text}");
     }

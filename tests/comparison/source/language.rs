@@ -54,6 +54,9 @@ fn only_the_part_that_is_read_counts() {
         "lookup({ a = 1, b = X }, \"a\", X)",
         "try({ b = X }.a, 1, X)",
         "element([X, 1], 3)",
+        "one([{ a = 1, b = X }]).a",
+        "coalesce(null, \"\", \"1\", \"X\")",
+        "compact([\"\", \"1\", \"X\"])[0]",
         "[for s in [{ a = 1, b = X }] : s.a]",
         "[for s in [1, X] : s if s == 1]",
         "[{ a = 1, b = X }][*].a",
@@ -151,13 +154,17 @@ fn a_report_names_the_line_that_changed_and_shows_no_code() {
 
 #[test]
 fn a_file_counts_by_its_content() {
-    let files = "\n--- a.txt\n«one|two»\n--- b.txt\nsame\n--- c.txt\nsame\n--- outer.tpl\n${file(\"a.txt\")}";
+    let files = "\n--- a.txt\n«one|two»\n--- b.txt\nsame\n--- c.txt\nsame\n--- outer.tpl\n${file\t(\"a.txt\")}";
     assert!(assert_allowed(&(hidden("file(\"«b|c».txt\")") + files)).blind_spots.is_empty());
     assert_denied(&(hidden("filesha256(\"${path.module}/a.txt\")") + files));
     assert_denied(&(hidden("fileexists(\"«b|d».txt\")") + files));
     // Its path goes through a function, so each file that it may be counts.
-    assert_denied(&(hidden("file(coalesce(\"\", \"a.txt\"))") + files));
-    for unnamed in ["file(format(\"%s.txt\", \"a\"))", "templatefile(\"outer.tpl\", {})"] {
+    assert_denied(&(hidden("file(lower(\"a.txt\"))") + files));
+    for unnamed in [
+        "file(format(\"%s.txt\", \"a\"))",
+        "templatefile(\"outer.tpl\", {})",
+        "templatestring(file(\"outer.tpl\"), {})",
+    ] {
         assert_eq!(assert_allowed(&(hidden(unnamed) + files)).blind_spots[0].kind, "file");
     }
 }
@@ -200,4 +207,48 @@ fn a_waiver_covers_its_variable_and_nothing_beside_it() {
     let waived = compare_under(&rules, &approved, &read("a", "2"));
     assert!(waived.allowed && waived.tolerated[0].address == "variable.run", "{waived}");
     assert!(!compare_under(&rules, &approved, &read("b", "2")).allowed);
+}
+
+#[test]
+fn a_conversion_is_not_mistaken_for_the_value_before_it() {
+    for same_as_safe in [
+        "(true ? 1 : \"x\") == 1 ? \"safe\" : \"evil\"",
+        "(true ? { a = 1, b = \"x\" } : {}).a == 1 ? \"safe\" : \"evil\"",
+        "lookup(true ? { a = \"x\" } : {}, \"k\", 1) == 1 ? \"safe\" : \"evil\"",
+        "[for v in (true ? { a = [\"safe\", \"evil\"] } : { a = toset([\"y\"]) }).a : v][0]",
+        "[for x, x in { safe = \"evil\" } : x][0]",
+        "{ 1 = \"safe\", 01 = \"evil\" }[1]",
+        "\"a${-0}\" == \"a0\" ? \"safe\" : \"evil\"",
+        "try({ a = \"safe\", b = {}.nope }.a, \"evil\")",
+        "try(true ? \"safe\" : [], \"evil\")",
+    ] {
+        assert_denied(&hidden(&format!("«\"safe\"|{same_as_safe}»")));
+    }
+    assert_denied(&hidden("true ? 80 : «81|\"none\"»"));
+    assert_denied(&hidden("can({ a = 1«|, b = {}.nope» }.a)"));
+    assert_denied(&app("\"${local.host} «${\"0644\"}|${0644}»\""));
+    assert_denied(&app("\"«/srv/ |${\"/srv/ \"}»${~local.host}\""));
+    let module = format!("variable \"v\" {{ type = list(any) }}\n{}", app("jsonencode([var.host, var.v[0]])"));
+    assert_denied(&with_module("v = [1, «2|\"2\"»]", &module));
+}
+
+#[test]
+fn an_ignore_rule_covers_one_attribute_of_a_data_source_wherever_it_is_read() {
+    let policy = "[[rule]]\naddress = 'data.terraform_remote_state.s'\npath = 'defaults.time'\nequivalence = 'ignore'\nreason = 'A clock.'";
+    let rules = Rules { own: PolicyFile::parse(policy).unwrap().rule };
+    let read = |time: u8, size: u8| {
+        let state = r#"{"version": 4, "serial": 1, "lineage": "l", "outputs": {}, "resources": []}"#;
+        let settings = format!(
+            "backend = \"local\"\nconfig = {{ path = \"s.json\" }}\ndefaults = {{ time = {time}, size = {size} }}"
+        );
+        let uses = hidden("data.terraform_remote_state.s.defaults.time, data.terraform_remote_state.s.defaults.size");
+        Folder::with(&format!(
+            "{DB}data \"terraform_remote_state\" \"s\" {{\n{settings}\n}}\n{uses}--- s.json\n{state}"
+        ))
+        .read(&[])
+    };
+    let approved = read(1, 1);
+    assert!(!compare_under(Rules::built_in(), &approved, &read(2, 1)).allowed);
+    assert_eq!(compare_under(&rules, &approved, &read(2, 1)).tolerated[0].path, "defaults.time");
+    assert!(!compare_under(&rules, &approved, &read(2, 2)).allowed);
 }

@@ -13,7 +13,7 @@ use planparity::parity::{self, Approved};
 use planparity::plan::{Reading, stored};
 use planparity::report::Report;
 use planparity::rules::Rules;
-use planparity::source;
+use planparity::source::{self, SavedPlan};
 use tempfile::TempDir;
 
 use crate::key;
@@ -67,13 +67,14 @@ impl Folder {
 
     fn read(&self, options: &[&str]) -> Reading {
         let Planned { json, saved } = self.plan(options);
-        source::read(json.into(), &saved, Some(&Checkout::copied_to(self.0.path())), &key()).unwrap()
+        let saved = SavedPlan::open(&saved, json.len()).unwrap();
+        saved.read(json.into(), Some(&Checkout::copied_to(self.0.path())), &key()).unwrap()
     }
 }
 
 impl Planned {
     fn try_read(&self) -> Result<Reading, source::Error> {
-        source::read(self.json.clone().into(), &self.saved, None, &key())
+        SavedPlan::open(&self.saved, self.json.len())?.read(self.json.clone().into(), None, &key())
     }
 
     fn read(&self) -> Reading {

@@ -84,3 +84,32 @@ fn an_empty_plan_of_another_workspace_proves_nothing() {
         parity::compare(&[Approved::pending(&approved.plan)], (&folder.read(&[])).into(), Rules::built_in(), &key());
     assert!(comparison.verdict == Verdict::NoChanges && comparison.usage[0].outstanding);
 }
+
+#[test]
+fn a_blind_spot_stays_one_though_its_value_is_known_by_now() {
+    let report = retry(&(app("\"${local.host}${file(format(\"%s.txt\", \"a\"))}\"") + "--- a.txt\n«one|two»"));
+    assert!(report.allowed && report.blind_spots[0].kind == "file", "{report}");
+}
+
+#[test]
+fn a_file_is_a_blind_spot_if_either_plan_came_without_its_checkout() {
+    let folder = Folder::with(&format!("{DB}{}--- a.txt\none", app("\"${local.host}${file(\"a.txt\")}\"")));
+    let without = folder.plan(&[]).read();
+    let with = folder.read(&[]);
+    for report in [compare(&without, &with), compare(&with, &without)] {
+        assert!(report.allowed && report.blind_spots[0].kind == "file", "{report}");
+    }
+}
+
+#[test]
+fn a_local_state_inside_the_stacks_folder_is_named_from_there() {
+    let read = |name: &str| {
+        let folder = Folder::with("");
+        let path = folder.0.path().canonicalize().unwrap().join(name);
+        folder.write(&format!("{DB}terraform {{\n backend \"local\" {{ path = {path:?} }}\n}}"));
+        folder.tofu(&["init"]);
+        folder.read(&[])
+    };
+    assert!(compare(&read("a.tfstate"), &read("a.tfstate")).allowed);
+    assert_eq!(compare(&read("a.tfstate"), &read("b.tfstate")).differences[0].location(), "state: path");
+}

@@ -1,0 +1,4 @@
+provider "aws" {
+ assume_role { role_arn = "arn:aws:iam::111111111111:role/deploy" }
+}
+resource "aws_sns_topic" "app" { name = "b" }

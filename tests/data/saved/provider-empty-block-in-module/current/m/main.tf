@@ -1,0 +1,2 @@
+provider "aws" {}
+resource "aws_sns_topic" "app" { name = "c" }
