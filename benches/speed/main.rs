@@ -5,6 +5,7 @@ mod inputs;
 mod load;
 mod routes;
 mod shapes;
+mod source;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -50,6 +51,9 @@ async fn main() {
     if wanted("diff") {
         commands::diff().await;
         shapes::run().await;
+    }
+    if wanted("source") {
+        source::run().await;
     }
     if wanted("check") {
         commands::check().await;
