@@ -64,7 +64,7 @@ async fn curl_and_the_client_read_a_saved_plan_alike() {
 
     stack.plan(&tree(&code("require")), &["-var=run_id=2"]).await;
     let alone = by_client(&["plan.json"]).await.exits(2);
-    assert_has(&alone.stdout, "Compared as JSON alone. Of the current plan, only the JSON was given.");
+    assert_has(&alone.stdout, "Compared as JSON alone. For the current plan, only the JSON was given.");
     curl(&stack, &server, &BOTH, "checks?commit=c1").await.exits(0);
     by_client(&["tfplan"]).await.exits(0);
 
@@ -80,7 +80,7 @@ async fn a_plan_that_was_approved_as_json_alone_is_applied_with_its_saved_plan()
     server.post(&format!("{REPO}/plans?pr=1&commit=c1"), stack.plan(&tree(&code("require")), &[]).await).await.is(201);
     approve_newest(&server).await;
     let applied = client(&stack, ".", &server.url, &["apply", "tfplan", "--commit=c1"]).await.exits(0);
-    assert_has(&applied.stdout, "Of the approved plan, only the JSON was given.");
+    assert_has(&applied.stdout, "For the approved plan, only the JSON was given.");
 }
 
 #[tokio::test]

@@ -1,7 +1,9 @@
 //! Matches the effects of the current plan with the approved ones, and reaches the verdict.
 
+mod coverage;
 mod missing;
 mod present;
+mod state;
 
 use foldhash::HashSet;
 
@@ -9,11 +11,10 @@ use super::context::{Context, Shared, Side};
 use super::findings::{Difference, DifferenceKind, Findings, Shown, Tolerance};
 use super::phantom::is_phantom;
 use super::proof::Prover;
-use super::saved::{report_provider_versions, state_differences, why_no_code};
+use super::saved::{report_provider_versions, state_differences};
 use super::{Approved, Comparison, Current, Standing, Usage, Verdict, blind_spots, effect};
 use crate::plan::{Effect, Plan};
-use crate::rules::{Equivalence, Subject};
-use crate::value::{Path, Segment, lookup, segments};
+use crate::value::lookup;
 
 #[derive(Clone, Copy)]
 struct ApprovedEffect<'a> {
@@ -84,7 +85,10 @@ pub fn run<'a>(shared: &'a Shared, baseline: &'a [Approved<'a>], current: Curren
         context.variables_behind_locals(&mut matcher.findings);
     }
     matcher.compare_checks();
-    matcher.compare_saved_plans();
+    matcher.compare_states();
+    for approved in matcher.plans_in_use().collect::<Vec<_>>() {
+        report_provider_versions(approved, plan, &mut matcher.findings);
+    }
     matcher.finish(&real, &phantoms)
 }
 
@@ -93,6 +97,15 @@ impl<'a> Matcher<'a, '_> {
     fn unspent(&self) -> impl Iterator<Item = (usize, &'a Plan)> + use<'a> {
         let unspent = self.baseline.iter().enumerate().filter(|(_, it)| it.standing != Standing::Spent);
         unspent.map(|(index, approved)| (index, approved.plan))
+    }
+
+    /// The plans that the current one answers to. One that was applied earlier may be from before the state was moved.
+    fn plans_in_use(&self) -> impl Iterator<Item = &'a Plan> {
+        let is_in_use = |index: usize| match self.baseline[index].standing {
+            Standing::Pending => self.usage[index].appears || self.usage[index].outstanding || self.is_remainder[index],
+            Standing::Allowed | Standing::Spent => self.usage[index].appears,
+        };
+        self.unspent().filter(move |(index, _)| is_in_use(*index)).map(|(_, plan)| plan)
     }
 
     fn side(&self, approved: ApprovedEffect<'a>) -> Side<'a> {
@@ -139,58 +152,6 @@ impl<'a> Matcher<'a, '_> {
         }
     }
 
-    /// The plans that the current one answers to. One that was applied earlier may be from before the state was moved.
-    fn plans_in_use(&self) -> impl Iterator<Item = &'a Plan> {
-        let is_used =
-            |index: usize| self.usage[index].appears || self.usage[index].outstanding || self.is_remainder[index];
-        let is_pending = |index: usize| self.baseline[index].standing == Standing::Pending;
-        let in_use = move |(index, _): &(usize, _)| self.usage[*index].appears || is_pending(*index) && is_used(*index);
-        self.unspent().filter(in_use).map(|(_, plan)| plan)
-    }
-
-    fn compare_saved_plans(&mut self) {
-        let mut differences = Vec::new();
-        for approved in self.plans_in_use().collect::<Vec<_>>() {
-            differences.extend(state_differences(approved, self.current));
-            report_provider_versions(approved, self.current, &mut self.findings);
-        }
-        let rules = self.initial.first().map(|context| context.shared.rules_about(Subject::untyped("state")));
-        differences.retain(|difference| {
-            let path: Path = segments(&difference.path).map(Segment::step).collect();
-            let rule = rules.as_ref().and_then(|rules| rules.find(&path, Equivalence::Ignore));
-            rule.inspect(|rule| self.findings.tolerate("state", difference.path.clone(), (*rule).into())).is_none()
-        });
-        if differences.is_empty() {
-            self.compare_states();
-        }
-        // It explains all the others.
-        self.findings.differences.splice(0..0, differences);
-    }
-
-    fn why_json_alone(&self) -> Option<String> {
-        let approved = self.plans_in_use().find_map(why_no_code);
-        match (approved, why_no_code(self.current)) {
-            (None, None) => None,
-            (Some(approved), Some(current)) if approved == current => Some(format!("Of each plan, {current}.")),
-            (_, Some(why)) => Some(format!("Of the current plan, {why}.")),
-            (Some(why), None) => Some(format!("Of the approved plan, {why}.")),
-        }
-    }
-
-    /// Against an empty or foreign state, every delete would look done.
-    fn compare_states(&mut self) {
-        let Some(prover) = &self.prover else { return };
-        let mut remainders = self.initial.iter().zip(&self.is_remainder).filter(|(_, is_remainder)| **is_remainder);
-        if remainders.any(|(context, _)| !prover.is_same_state(context)) {
-            let approved = Shown::Nothing("(has objects that the plan leaves alone)");
-            let current = Shown::Nothing("(has none of them)");
-            self.findings.differences.push(Difference {
-                cause: Some("The job may use another backend or workspace.".to_owned()),
-                ..Difference::new("state", DifferenceKind::State, approved, current)
-            });
-        }
-    }
-
     fn finish(mut self, real: &[&Effect], phantoms: &[&Effect]) -> Comparison {
         self.findings.once_each();
         let verdict = if !self.findings.differences.is_empty() {
@@ -202,21 +163,7 @@ impl<'a> Matcher<'a, '_> {
         };
         let json_alone = self.why_json_alone();
         let has_saved_plan = self.plans_in_use().chain([self.current]).any(|plan| plan.saved.is_some());
-        let mut blind_spots =
-            blind_spots::list(self.current, self.current.code().filter(|_| json_alone.is_none()), real, phantoms);
-        for (index, approved) in self.unspent() {
-            let had_no_files = approved.code().is_some_and(|code| !code.has_files) && self.usage[index].appears;
-            if self.is_remainder[index] || had_no_files {
-                blind_spots.extend(blind_spots::left_from_review(approved, self.current));
-            }
-        }
-        let lost_its_code = self.current.saved.is_some() && self.current.code().is_none();
-        if lost_its_code && self.plans_in_use().any(|plan| plan.code().is_some()) {
-            blind_spots.push(blind_spots::of_unreadable_code());
-        }
-        blind_spots.extend(self.findings.blind_spots);
-        let mut seen = HashSet::default();
-        blind_spots.retain(|it| seen.insert((it.address.clone(), it.path.clone())));
+        let blind_spots = self.blind_spots(real, phantoms);
         let depends_on_code = !blind_spots.is_empty() || blind_spots::has_hidden_values(self.current, real);
         Comparison {
             verdict,

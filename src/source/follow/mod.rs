@@ -2,10 +2,10 @@
 //!
 //! | Step | Module |
 //! |---|---|
-//! | Which expressions matter for an effect? | `effects`, `provisioners`, `providers` |
+//! | Which expressions matter for an effect? | `effects`, `search`, `provisioners`, `providers` |
 //! | What does an expression stand for? | `expressions`, `blocks`, `iterate`, `functions`, `errors`, `text`, `files` |
 //! | What do conversions do to it? | `types`, `unify` |
-//! | What does a name refer to? | `references`, `scopes`, `objects` |
+//! | What does a name refer to? | `references`, `scopes`, `instances`, `objects` |
 //! | Which part of a value is read? | `select`, `settle` |
 //! | The graph that these build, and its stored form | `graph`, `export`, `lines` |
 
@@ -17,6 +17,7 @@ mod expressions;
 mod files;
 mod functions;
 mod graph;
+mod instances;
 mod iterate;
 mod lines;
 mod objects;
@@ -24,6 +25,7 @@ mod providers;
 mod provisioners;
 mod references;
 mod scopes;
+mod search;
 mod select;
 mod settle;
 mod text;
