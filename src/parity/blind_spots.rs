@@ -12,7 +12,7 @@ use crate::plan::{
     Action, Code, Concealer, Effect, Kind, Plan, Provider, ProviderSetting, Purpose, SecretIndex, Shape, Source,
 };
 use crate::rules::{Equivalence, Rules, Subject};
-use crate::value::{DigestKey, Path, Step, Value};
+use crate::value::{DigestKey, Path, Step, Text, Value};
 
 /// The settings that say what a provisioner does.
 const RUN_OR_SENT: [&str; 6] = ["command", "inline", "script", "scripts", "source", "content"];
@@ -57,6 +57,14 @@ fn split_phantoms<'a>(
 /// `code` is the plan's, if it was compared.
 pub(super) fn list(plan: &Plan, code: Option<&Code>, real: &[&Effect], phantoms: &[&Effect]) -> Vec<BlindSpot> {
     let mut spots = code.map_or_else(|| in_json(plan, real), |code| in_code(plan, code, real));
+    // Each of these may run a program or call a function during the apply.
+    let invocations = real.iter().filter(|effect| effect.kind == Kind::Invocation).map(|effect| &effect.address);
+    let ephemeral_resources = code.into_iter().flat_map(|code| &code.ephemeral_resources);
+    let runs =
+        |address: &Text| BlindSpot { address: shown_address(address), path: String::new(), kind: "runs".to_owned() };
+    if !plan.effects.is_empty() {
+        spots.extend(invocations.chain(ephemeral_resources).chain(&plan.check_reads).map(runs));
+    }
     spots.extend(phantoms.iter().map(|phantom| BlindSpot {
         address: shown_address(&phantom.address),
         path: String::new(),

@@ -1,6 +1,6 @@
 //! What a comparison finds. Everything in here may be shown to people.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -161,7 +161,7 @@ impl<'a> From<&'a Rule> for Tolerance<'a> {
 pub struct BlindSpot {
     pub address: String,
     pub path: String,
-    /// `provisioner`, `phantom`, `unreadable` or `local_path`. With code also `ephemeral`, `read` or `file`, and in JSON alone `unknown`,
+    /// `provisioner`, `runs`, `phantom`, `unreadable` or `local_path`. With code also `ephemeral`, `read` or `file`, and in JSON alone `unknown`,
     /// `write_only`, `provider` or `removed`.
     pub kind: String,
 }
@@ -252,9 +252,16 @@ pub(super) fn visible_value(path: &[Step], value: Option<&Value>, marks: &Marks)
 /// Hides the objects that every one of these lists has. No plan changes them, and one may hold an unmarked secret.
 fn without_unchanged(value: Option<Value>, versions: &[Option<&Value>]) -> Option<Value> {
     let Some(Value::Array(items)) = value else { return value };
-    let lists: Vec<BTreeSet<_>> = versions.iter().map(|it| it.map_or(&[][..], Value::items).iter().collect()).collect();
-    let is_unchanged = |item: &Value| item.is_object() && lists.iter().all(|list| list.contains(item));
-    Some(Value::Array(
-        items.into_iter().map(|it| if is_unchanged(&it) { Value::string("(unchanged)") } else { it }).collect(),
-    ))
+    let lists: Vec<_> = versions.iter().map(|version| version.map_or(&[][..], Value::items)).collect();
+    let sets: Vec<BTreeSet<_>> = lists.iter().map(|list| list.iter().collect()).collect();
+    let is_unchanged = |item: &&Value| item.is_object() && sets.iter().all(|set| set.contains(item));
+    let keep_their_order =
+        lists.windows(2).all(|pair| pair[0].iter().filter(is_unchanged).eq(pair[1].iter().filter(is_unchanged)));
+    let first_indexes: BTreeMap<_, _> = lists.first().into_iter().flat_map(|list| list.iter().zip(0..)).collect();
+    let shown = |item: Value| match first_indexes.get(&item).filter(|_| is_unchanged(&&item)) {
+        None => item,
+        Some(_) if keep_their_order => Value::string("(unchanged)"),
+        Some(index) => Value::string(format!("(the old element {index})")),
+    };
+    Some(Value::Array(items.into_iter().map(shown).collect()))
 }

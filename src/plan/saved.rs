@@ -64,6 +64,8 @@ pub struct Code {
     pub providers: Vec<ProviderCode>,
     /// Sorted by instance.
     pub reads: Vec<Read>,
+    /// Every `ephemeral` block, as an address without keys. The apply opens each, and that may call a function.
+    pub ephemeral_resources: Vec<Text>,
     /// Sorted by file. They only help to say where the code changed.
     pub lines: Vec<FileLines>,
 }

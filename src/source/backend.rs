@@ -20,12 +20,19 @@ struct Settings<'a> {
 }
 
 /// `None` if the settings are not in the known encoding.
-pub fn state_name(backend: &Backend, lineage: &str, checkout: Option<&dyn Checkout>) -> Option<StateName> {
+pub fn state_name(
+    backend: &Backend,
+    lineage: &str,
+    encryption: String,
+    checkout: Option<&dyn Checkout>,
+) -> Option<StateName> {
     let mut packed = &backend.settings.as_ref()?.message_pack[..];
     let all = rmpv::decode::read_value_with_max_depth(&mut packed, MAX_DEPTH).ok()?;
     let mut settings = Settings { all, workspace: &backend.workspace, naming: Vec::new() };
     settings.naming.extend([("backend", backend.type_name.clone()), ("workspace", backend.workspace.clone())]);
     names(&backend.type_name, &mut settings);
+    // Whoever sets a new key can lock everyone else out of the state.
+    settings.naming.extend((!encryption.is_empty()).then_some(("encryption", encryption)));
 
     if backend.type_name == "local" {
         // Terragrunt writes the path of its checkout into it.
@@ -40,7 +47,7 @@ pub fn state_name(backend: &Backend, lineage: &str, checkout: Option<&dyn Checko
         name: name.into(),
         digest: key.bytes(value.as_bytes()),
         // The path of an address may be a secret itself.
-        shown: (name != "address" && name != "conn_str").then(|| value.into()),
+        shown: (!["address", "conn_str", "encryption"].contains(&name)).then(|| value.into()),
     };
     let mut named: Vec<_> = settings.naming.into_iter().map(setting).collect();
     named.sort_by(|a, b| a.name.cmp(&b.name));

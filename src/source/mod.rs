@@ -147,12 +147,13 @@ impl SavedPlan {
             return Err(Refusal::AnotherPlan);
         }
         let workspace = header.backend.as_ref().map(|backend| backend.workspace.as_str());
-        let (code, reads) = match follow::run(archive, workspace, plan, checkout) {
-            Ok(found) => (Ok(found.code), found.reads),
-            Err(why) => (Err(why.to_string().into()), None),
+        let (code, reads, encryption) = match follow::run(archive, workspace, plan, checkout) {
+            Ok(found) => (Ok(found.code), found.reads, found.encryption),
+            Err(why) => (Err(why.to_string().into()), None, String::new()),
         };
+        let state_name = |backend| backend::state_name(backend, &archive.lineage, encryption, checkout);
         let saved = Saved {
-            state: header.backend.as_ref().and_then(|backend| backend::state_name(backend, &archive.lineage, checkout)),
+            state: header.backend.as_ref().and_then(state_name),
             provider_versions: provider_versions(&archive.lock_file),
             folders: None,
             code,

@@ -20,6 +20,7 @@ pub struct Module {
     /// Sorted.
     pub outputs: Vec<Text>,
     pub removed: Vec<Body>,
+    pub encryption: Vec<Body>,
     /// The source of each provider that `required_providers` names.
     provider_sources: HashMap<Text, Text>,
     /// The names that `provider` blocks have.
@@ -48,6 +49,10 @@ impl Module {
 
     pub fn block(&self, address: &str) -> Option<&Body> {
         self.blocks.get(address)
+    }
+
+    pub fn ephemeral_resources(&self) -> impl Iterator<Item = &Text> {
+        self.blocks.keys().filter(|address| address.starts_with("ephemeral."))
     }
 
     /// A module inherits a provider by its source, and may have another name for it than its caller has.
@@ -94,7 +99,10 @@ impl Module {
                 self.removed.push(body);
                 return Some(());
             }
-            "terraform" => return self.require_providers(&body),
+            "terraform" => {
+                self.encryption.extend(body.blocks("encryption").filter_map(Item::body).cloned());
+                return self.require_providers(&body);
+            }
             "variable" if !is_literal("ephemeral") || !is_literal("nullable") => return None,
             "provider" if !is_literal("alias") => return None,
             "resource" => labels,

@@ -142,3 +142,16 @@ fn the_time_that_the_lambda_module_stamps_on_a_package_does_not_count() {
     assert_eq!(verdict("module.api.null_resource.archive[0]", "b.zip"), Verdict::Mismatch);
     assert_eq!(verdict("module.api.null_resource.other", "a.zip"), Verdict::Mismatch);
 }
+
+#[test]
+fn objects_that_no_plan_changes_are_not_printed_but_their_order_is() {
+    let shown = |after: Value| {
+        let before = json!({ "id": "1", "rules": [{ "key": "hunter2" }, { "key": "b" }] });
+        let edited = plan_of("thing.a", before.clone(), json!({ "id": "1", "rules": after }), json!({}));
+        diff(&plan_of("thing.a", before.clone(), before, json!({})), &edited).differences[0].current_text.clone()
+    };
+    let appended = shown(json!([{ "key": "hunter2" }, { "key": "b" }, { "key": "c" }]));
+    assert!(appended.ends_with(r#"-> ["(unchanged)", "(unchanged)", {key = "c"}]"#), "{appended}");
+    let swapped = shown(json!([{ "key": "b" }, { "key": "hunter2" }, { "key": "c" }]));
+    assert!(swapped.ends_with(r#"-> ["(the old element 1)", "(the old element 0)", {key = "c"}]"#), "{swapped}");
+}

@@ -10,7 +10,8 @@ use crate::operations::assert_pair_compares;
 use crate::support::github::Style;
 use crate::support::plans::plan;
 use crate::support::postgres::Database;
-use crate::support::server::{Server, environment};
+use crate::support::server::{ADMIN_TOKEN, Server, environment};
+use crate::support::{BINARY, command, run};
 use crate::support::world::{QUICK, World};
 
 fn sample(name: &str) -> String {
@@ -44,6 +45,22 @@ async fn what_earlier_versions_stored_migrates_and_still_compares() {
     for plan in stored.items() {
         assert_pair_compares(&server, plan["stack"].as_str().unwrap()).await;
     }
+    let stored = server.get("/v1/plans?commit=c2&limit=1000").await;
+    assert!(stored.items().len() > 80);
+    for plan in stored.items() {
+        assert_saved_pair_compares(&server, plan["stack"].as_str().unwrap().trim_start_matches("saved/")).await;
+    }
+}
+
+/// If a verdict changes here, the same code is followed to another form than before, and `FORMS_VERSION` must rise.
+async fn assert_saved_pair_compares(server: &Server, name: &str) {
+    let case = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/saved").join(name);
+    let mut check = command(BINARY);
+    check.current_dir(case.join("current")).env("PLANPARITY_URL", &server.url).env("PLANPARITY_TOKEN", ADMIN_TOKEN);
+    check.args(["check", "../current.json", "--saved=../current.tfplan", "--repo=acme/infra", "--commit=c2", "--format=json"]);
+    let report: Value = serde_json::from_str(&run(check.arg(format!("--stack=saved/{name}"))).await.stdout).unwrap();
+    let label: Value = serde_json::from_slice(&std::fs::read(case.join("case.json")).unwrap()).unwrap();
+    assert_eq!(report["allowed"] == true, label["expect"] != "mismatch", "{name}: {report}");
 }
 
 /// The commits of `main` in the sample of a team's repository.

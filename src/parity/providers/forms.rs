@@ -3,10 +3,10 @@
 use super::{ONLY_ONE, ProviderInstance, ProviderPair};
 use crate::parity::findings::{Difference, Findings, Shown};
 use crate::parity::forms::{Codes, FormPair};
-use crate::parity::names::shown_path;
 use crate::parity::places::Description;
-use crate::plan::{FormId, Provider, ProviderArgument};
+use crate::plan::{Code, FormId, Observed, Provider, ProviderArgument, Shape};
 use crate::value::{Path, Value};
+use foldhash::HashSet;
 use std::collections::BTreeMap;
 
 impl ProviderPair<'_, '_> {
@@ -33,8 +33,12 @@ impl ProviderPair<'_, '_> {
                 continue;
             }
             let accounts = compare(approved.and_then(|it| it.account), current.and_then(|it| it.account));
-            if let Some(rule) = self.freeing_rule(path, || accounts == Some(Ok(()))) {
-                findings.tolerate(self.address, shown_path(path), rule.into());
+            let is_fixed =
+                |code, setting: Option<&ProviderArgument>| setting.is_none_or(|it| !may_change_at_apply(code, it.form));
+            let is_the_callers =
+                || self.same_known_caller() && is_fixed(codes.approved, approved) && is_fixed(codes.current, current);
+            if let Some(rule) = self.freeing_rule(path, || accounts == Some(Ok(())) || is_the_callers()) {
+                findings.tolerate(self.address, self.shown_path(path), rule.into());
                 continue;
             }
             let not_set = || Shown::Nothing("(not set)");
@@ -60,4 +64,28 @@ impl ProviderPair<'_, '_> {
 
 fn shown_at<'p>(provider: &'p Provider, path: &Path) -> Option<&'p Value> {
     provider.settings.iter().find(|setting| setting.path == *path)?.shown.as_ref()
+}
+
+/// A data source shows the account that a role had during the plan. This role may name another by the apply.
+fn may_change_at_apply(code: &Code, role: FormId) -> bool {
+    const UNKNOWN_UNTIL_APPLY: [&str; 4] = ["applying", "timestamp", "uuid", "bcrypt"];
+    let mut seen = HashSet::default();
+    let mut unvisited = vec![role];
+    while let Some(form) = unvisited.pop().map(|id| code.form(id)) {
+        let may_change = match &form.shape {
+            Shape::Operation(name) => {
+                UNKNOWN_UNTIL_APPLY.contains(&name.trim_end_matches("..."))
+                    || name.starts_with("ephemeral.")
+                    || name.starts_with("provider::")
+            }
+            Shape::Attribute { value, .. } => matches!(value, Observed::Unknown(_)),
+            Shape::EphemeralVariable(_) | Shape::File { .. } => true,
+            Shape::Value(_) | Shape::NamedFiles | Shape::Settled => false,
+        };
+        if may_change {
+            return true;
+        }
+        unvisited.extend(form.parts.iter().filter(|part| seen.insert(**part)));
+    }
+    false
 }

@@ -4,12 +4,14 @@ mod callers;
 mod forms;
 mod sources;
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 
 use super::context::{Context, Side};
 use super::findings::{Difference, DifferenceKind, Findings, Shown};
-use super::names::shown_path;
-use crate::plan::{Effect, Provider, Term};
+use super::names::visible_path;
+use crate::plan::{Effect, Marks, Plan, Provider, Term};
 use crate::rules::{Applicable, Equivalence, Rule, Subject};
 use crate::value::{Path, Step, Text, Value};
 
@@ -38,31 +40,35 @@ impl<'s> Context<'_, 's> {
         if self.codes.is_none() && same_providers && same_key && self.same_inputs() {
             return;
         }
+        let effects = [approved.effect, current.effect];
         match (ProviderInstance::of(approved), ProviderInstance::of(current)) {
-            (Some(approved), Some(instance)) => {
+            (Some(at_review), Some(instance)) => {
                 // The JSON leaves out which instance a resource uses, so any variable may pick it.
                 if self.codes.is_none() && self.current.provider(&instance.key).is_some_and(has_instances) {
                     self.memo.locals_read.borrow_mut().extend([Text::default(), current.config().module.clone()]);
                 }
-                self.provider_pair(&approved, &instance, current.effect, findings);
+                self.provider_pair(&at_review, &instance, effects, findings);
             }
-            _ => self.every_configuration(current.effect, findings),
+            _ => self.every_configuration(effects, findings),
         }
     }
 
     /// The plan doesn't say which configuration of its provider an undeclared resource belongs to.
-    fn every_configuration(&self, effect: &Effect, findings: &mut Findings) {
+    fn every_configuration(&self, effects: [&Effect; 2], findings: &mut Findings) {
+        let [_, effect] = effects;
         let tag_rules = self.shared.rules.iter().filter(|rule| rule.equivalence == Equivalence::DefaultTags);
-        let unknown_tags = tag_rules.flat_map(|rule| &rule.beside).filter(|name| is_unknown(effect, name));
+        let unknown_tags = tag_rules.flat_map(|rule| &rule.beside).filter(|name| is_unknown(effects, name));
         if !self.memo.provider_sources.borrow_mut().insert((effect.provider.clone(), unknown_tags.cloned().collect())) {
             return;
         }
-        let providers = self.approved.providers.iter().chain(&self.current.providers);
-        for Provider { key, aliased, .. } in providers.filter(|it| it.source == effect.provider) {
-            let in_both = self.approved.provider(key).is_some() && self.current.provider(key).is_some();
-            if in_both || !aliased {
-                let every = ProviderInstance { key: key.clone(), code: None };
-                self.provider_pair(&every, &every, effect, findings);
+        let approved = configurations(self.approved, &effect.provider);
+        let current = configurations(self.current, &effect.provider);
+        for (place, provider) in approved.iter().chain(&current) {
+            let keys = [&approved, &current].map(|side| side.get(place).map(|it| &it.key));
+            if keys.iter().all(Option::is_some) || !provider.aliased {
+                let [at_review, now] =
+                    keys.map(|key| ProviderInstance { key: key.unwrap_or(&provider.key).clone(), code: None });
+                self.provider_pair(&at_review, &now, effects, findings);
             }
         }
     }
@@ -71,7 +77,7 @@ impl<'s> Context<'_, 's> {
         &self,
         at_review: &ProviderInstance,
         now: &ProviderInstance,
-        effect: &Effect,
+        effects: [&Effect; 2],
         findings: &mut Findings,
     ) {
         let approved = self.approved.provider(&at_review.key);
@@ -79,7 +85,7 @@ impl<'s> Context<'_, 's> {
         let Some(named) = current.or(approved) else { return };
         let mut memo = self.memo.tag_attributes.borrow_mut();
         let tags = memo.entry(named.key.clone()).or_insert_with(|| self.tag_attributes(named));
-        let tags_unknown = tags.iter().any(|name| is_unknown(effect, name));
+        let tags_unknown = tags.iter().any(|name| is_unknown(effects, name));
         if !self.memo.providers.borrow_mut().insert((at_review.clone(), now.clone(), tags_unknown)) {
             return;
         }
@@ -135,8 +141,18 @@ fn has_instances(provider: &Provider) -> bool {
     provider.settings.iter().any(|setting| setting.source.reads_each())
 }
 
-fn is_unknown(effect: &Effect, attribute: &str) -> bool {
-    effect.after.get(attribute).is_some_and(Value::has_unknown)
+/// A provider's configurations by their modules and aliases. State knows them so, whatever name the code gives the provider.
+fn configurations<'p>(plan: &'p Plan, source: &str) -> BTreeMap<[&'p str; 2], &'p Provider> {
+    let place = |provider: &'p Provider| {
+        let (module, local_name) = provider.key.rsplit_once(':').unwrap_or(("", &provider.key));
+        [module, local_name.split_once('.').map_or("", |(_, alias)| alias)]
+    };
+    plan.providers.iter().filter(|provider| provider.source == source).map(|it| (place(it), it)).collect()
+}
+
+/// A value that is known by now was approved without being seen.
+fn is_unknown(effects: [&Effect; 2], attribute: &str) -> bool {
+    effects.iter().any(|effect| effect.after.get(attribute).is_some_and(Value::has_unknown))
 }
 
 struct ProviderPair<'a, 's> {
@@ -156,13 +172,17 @@ impl ProviderPair<'_, '_> {
             Equivalence::Ignore => true,
             Equivalence::Credential => self.rules.is_credential(path),
             Equivalence::DefaultTags => !self.tags_unknown,
-            Equivalence::Role => is_same_account() || self.same_known_caller(),
+            Equivalence::Role => is_same_account(),
             _ => false,
         })
     }
 
+    fn shown_path(&self, path: &[Step]) -> String {
+        visible_path(path, &Marks::default())
+    }
+
     fn difference(&self, path: &[Step], approved: Shown, current: Shown, cause: String) -> Difference {
         let difference = Difference::new(self.address, DifferenceKind::Provider, approved, current);
-        Difference { path: shown_path(path), cause: Some(cause), ..difference }
+        Difference { path: self.shown_path(path), cause: Some(cause), ..difference }
     }
 }

@@ -2,11 +2,10 @@
 
 use super::{ONLY_ONE, ProviderPair};
 use crate::parity::findings::{Findings, Shown};
-use crate::parity::names::shown_path;
-use crate::parity::sources::{Sameness, describe};
+use crate::parity::sources::{Sameness, describe, instances};
 use crate::plan::{ProviderSetting, Source, Term};
 use crate::rules::Equivalence;
-use crate::value::{Path, Segment, segments};
+use crate::value::{Path, Segment, Text, segments};
 use std::collections::BTreeMap;
 
 /// What each plan's provider has at one path.
@@ -27,14 +26,28 @@ impl ProviderPair<'_, '_> {
         }
         for (path, pair) in by_path {
             let same_account = || pair.approved.zip(pair.current).is_some_and(|(a, b)| same_account(a, b));
-            if let Some(rule) = self.freeing_rule(path, same_account) {
+            let is_the_callers = || {
+                self.same_known_caller()
+                    && !pair.approved.iter().chain(&pair.current).any(|it| self.may_change_at_apply(it))
+            };
+            if let Some(rule) = self.freeing_rule(path, || same_account() || is_the_callers()) {
                 if pair.approved.map(|it| &it.source) != pair.current.map(|it| &it.source) {
-                    findings.tolerate(self.address, shown_path(path), rule.into());
+                    findings.tolerate(self.address, self.shown_path(path), rule.into());
                 }
             } else if let Err(cause) = self.same_setting(path, pair) {
                 findings.differences.push(self.difference(path, shown(pair.approved), shown(pair.current), cause));
             }
         }
+    }
+
+    /// A data source shows the account that a role had during the plan. This role may name another by the apply.
+    fn may_change_at_apply(&self, role: &ProviderSetting) -> bool {
+        let plans = [self.context.approved, self.context.current];
+        let is_changed =
+            |reference: &Text| plans.iter().any(|plan| instances(&plan.inputs, reference).any(|it| plan.changes(it)));
+        role.source.is_ephemeral()
+            || role.source.others().any(|it| it.ends_with(".applying"))
+            || role.source.objects().any(is_changed)
     }
 
     /// One expression may hold a target and its credentials. In JSON alone, only the attributes' names tell them apart.

@@ -65,7 +65,7 @@ impl Follower<'_> {
             if has_arguments && effect.action != Action::Keep {
                 self.fail(Unreadable::Undeclared(resource));
             }
-            return FollowedEffect { arguments: self.removed_provisioners(effect, &scopes, &which), provider: None };
+            return FollowedEffect { arguments: self.provisioners(effect, None, &which), provider: None };
         };
 
         let environment = self.inside(scope, &resource, block, &which);
@@ -74,14 +74,18 @@ impl Follower<'_> {
             let settings = block.blocks("config").find_map(Item::body).filter(|_| resource.starts_with("action."));
             let arguments = self.arguments(settings.unwrap_or(block), &resource, &environment);
             search.may_be_known_since = self.may_be_known_since(arguments);
-            if effect.action == Action::Read {
+            if effect.action == Action::Read || effect.kind == Kind::Invocation {
                 self.note_paths_in(arguments);
             }
             self.search_arguments(&effect.after, arguments, &mut search);
             search.found.extend(self.local_files(effect));
         }
-        search.found.extend(self.provisioners(effect, block, &resource, &environment));
-        FollowedEffect { arguments: search.found, provider: Some(self.provider_of(&resource, block, &environment)) }
+        search.found.extend(self.provisioners(effect, Some((block, &environment)), &which));
+        let provider = match effect.action {
+            Action::Delete => self.provider_to_delete(&resource, block, &environment),
+            _ => self.provider_of(&resource, block, &environment),
+        };
+        FollowedEffect { arguments: search.found, provider: Some(provider) }
     }
 
     /// All arguments of an instance of a data source.

@@ -87,6 +87,7 @@ pub fn code(follower: &mut Follower, effects: &[FollowedEffect]) -> Code {
         effects: exported,
         providers,
         reads,
+        ephemeral_resources: follower.whole_plan.ephemeral_resources.clone(),
         lines: follower.lines.digests(),
     }
 }

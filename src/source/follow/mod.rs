@@ -3,6 +3,7 @@
 //! | Step | Module |
 //! |---|---|
 //! | Which expressions matter for an effect? | `effects`, `search`, `provisioners`, `providers` |
+//! | Which matter for the plan as a whole? | `whole_plan` |
 //! | What does an expression stand for? | `expressions`, `blocks`, `iterate`, `functions`, `errors`, `text`, `files` |
 //! | What do conversions do to it? | `types`, `unify` |
 //! | What does a name refer to? | `references`, `scopes`, `instances`, `objects` |
@@ -31,6 +32,7 @@ mod settle;
 mod text;
 mod types;
 mod unify;
+mod whole_plan;
 
 use std::collections::BTreeSet;
 
@@ -47,6 +49,8 @@ const BYTES_PER_STEP: usize = 2;
 
 pub struct Found {
     pub code: Code,
+    /// An outline of OpenTofu's `encryption` block. Empty if there is none.
+    pub encryption: String,
     /// As in [`super::Followed::reads`].
     pub reads: Option<BTreeSet<Text>>,
 }
@@ -66,6 +70,7 @@ struct Follower<'a> {
     loosened: unify::Loosened,
     /// Set inside an argument of `try` or `can`.
     may_fail: Option<Vec<graph::Id>>,
+    whole_plan: whole_plan::WholePlan,
     lines: lines::Lines,
     depth: usize,
     steps_left: usize,
@@ -92,6 +97,7 @@ pub fn run(
         known_scalars: Default::default(),
         loosened: Default::default(),
         may_fail: None,
+        whole_plan: Default::default(),
         lines: Default::default(),
         depth: 0,
         steps_left: FREE_STEPS + (plan.bytes + archive.code_bytes()) / BYTES_PER_STEP,
@@ -99,6 +105,7 @@ pub fn run(
     };
     if !plan.effects.is_empty() {
         follower.every_provider_configuration();
+        follower.scan_every_module();
     }
     let effects: Vec<_> = plan.effects.iter().map(|effect| follower.effect(effect)).collect();
     let code = export::code(&mut follower, &effects);
@@ -107,7 +114,8 @@ pub fn run(
     }
     let mut reads = follower.files.named();
     reads.iter_mut().for_each(|reads| reads.extend(follower.scopes.source_files()));
-    Ok(Found { code, reads })
+    let encryption = follower.scopes.module_of(scopes::ROOT).encryption.iter().map(whole_plan::outline_of).collect();
+    Ok(Found { code, reads, encryption })
 }
 
 impl Follower<'_> {

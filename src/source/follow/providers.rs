@@ -71,6 +71,17 @@ impl Follower<'_> {
 
     /// Returns an index into [`Providers::followed`].
     pub(super) fn provider_of(&mut self, resource: &str, block: &Body, environment: &Environment) -> usize {
+        let instance = self.provider_instance(resource, block, environment);
+        self.follow_provider(&instance)
+    }
+
+    /// OpenTofu deletes through the instance that the state names, which may be any.
+    pub(super) fn provider_to_delete(&mut self, resource: &str, block: &Body, environment: &Environment) -> usize {
+        let instance = self.provider_instance(resource, block, environment);
+        self.follow_provider(&Instance { key: None, ..instance })
+    }
+
+    fn provider_instance(&mut self, resource: &str, block: &Body, environment: &Environment) -> Instance {
         let named = block.attribute("provider").map(|item| {
             let name = format_smolstr!("{resource}.provider");
             self.in_item(item, &name, |it| it.provider_reference(item.expression()?, environment))
@@ -83,7 +94,7 @@ impl Follower<'_> {
         while let Some(inherited) = self.provider_in_caller(&instance) {
             instance = inherited;
         }
-        self.follow_provider(&instance)
+        instance
     }
 
     /// `aws`, `aws.east` or `aws.each[key]`.

@@ -1,6 +1,7 @@
 //! The provisioners that an effect runs, their connections, and the files that they name.
 
 use std::collections::BTreeSet;
+use std::ops::RangeFrom;
 
 use smol_str::format_smolstr;
 
@@ -8,48 +9,53 @@ use super::Follower;
 use super::effects::FollowedArgument;
 use super::files::as_path;
 use super::graph::{Id, Node};
-use super::scopes::{Environment, ScopeId, Which};
-use crate::plan::{Action, Effect, Kind, Purpose};
+use super::scopes::{Environment, Which};
+use crate::plan::{Action, Address, Effect, Kind, Purpose};
 use crate::rules::Rules;
-use crate::source::syntax::{self, Access, Body, Expression, Item};
+use crate::source::syntax::{Body, Item};
 use crate::value::{Path, Step, Text, without_keys};
 
 /// These settings are text for the other machine, so their words name no file of the checkout.
 const REMOTE_SETTINGS: [&str; 3] = ["inline", "destination", "content"];
 
 impl Follower<'_> {
-    /// Those of a `removed` block, which may stand in any module above the resource.
-    pub(super) fn removed_provisioners(
+    /// Those of the resource's own block, if it has one, and those of `removed` blocks, numbered in that order.
+    pub(super) fn provisioners(
         &mut self,
         effect: &Effect,
-        scopes: &[ScopeId],
+        own: Option<(&Body, &Environment)>,
         which: &Which,
     ) -> Vec<FollowedArgument> {
-        let address = without_keys(&effect.address);
-        let names: Vec<_> = address.split('.').collect();
-        let mut found = Vec::new();
-        for (depth, scope) in scopes.iter().enumerate() {
-            let module = self.scopes.module_of(*scope);
-            let relative = Text::from(names[2 * depth..].join("."));
-            let removes_it = |block: &&Body| block.expression("from").and_then(dotted_name).as_ref() == Some(&relative);
-            for block in module.removed.iter().filter(removes_it) {
-                let environment = self.inside(*scope, &relative, block, which);
-                found.extend(self.provisioners(effect, block, &relative, &environment));
-            }
+        let resource = Text::from(Address::parse(&effect.address).resource);
+        let mut numbers = 0..;
+        let mut found = own.map_or(Vec::new(), |(block, environment)| {
+            self.provisioners_of(effect, block, &resource, environment, &mut numbers)
+        });
+        if !effect.action.destroys() {
+            return found;
+        }
+        for removed in self.whole_plan.removed.get(without_keys(&effect.address).as_str()).cloned().unwrap_or_default()
+        {
+            let module = self.scopes.module_of(removed.scope);
+            let block = &module.removed[removed.index];
+            let environment = self.inside(removed.scope, &resource, block, which);
+            found.extend(self.provisioners_of(effect, block, &resource, &environment, &mut numbers));
         }
         found
     }
 
-    pub(super) fn provisioners(
+    fn provisioners_of(
         &mut self,
         effect: &Effect,
         block: &Body,
         resource: &Text,
         environment: &Environment,
+        numbers: &mut RangeFrom<usize>,
     ) -> Vec<FollowedArgument> {
+        let is_first_block = numbers.start == 0;
         let mut found = Vec::new();
         let mut connected = Vec::new();
-        for (index, provisioner) in block.blocks("provisioner").enumerate() {
+        for (provisioner, index) in block.blocks("provisioner").zip(numbers) {
             let (Some(kind), Some(body)) = (provisioner.label(), provisioner.body()) else { continue };
             let Some(purpose) = purpose_in(effect, body) else { continue };
             // The effect's own values are compared as part of it.
@@ -64,7 +70,14 @@ impl Follower<'_> {
                 settings.extend(self.connection(body, &at, &name, &environment));
                 if !connected.contains(&purpose) {
                     connected.push(purpose);
-                    settings.extend(self.connection(block, &[], resource, &environment));
+                    // Two blocks must not share a path.
+                    let shared_at = [Step::Key(format_smolstr!("block of provisioner {index}"))];
+                    settings.extend(self.connection(
+                        block,
+                        if is_first_block { &[] } else { &shared_at },
+                        resource,
+                        &environment,
+                    ));
                 }
             }
             let rules = Rules::built_in_for_type(&effect.type_name);
@@ -123,13 +136,6 @@ fn purpose_in(effect: &Effect, provisioner: &Body) -> Option<Purpose> {
         Some("destroy") => action.destroys().then_some(Purpose::Destruction),
         _ => action.creates().then_some(Purpose::Creation),
     }
-}
-
-/// `module.a.aws_vpc.b`, without any keys in brackets.
-fn dotted_name(reference: &Expression) -> Option<Text> {
-    let syntax::Kind::Traversal { start, steps } = reference.unquoted()?.kind else { return None };
-    let names = steps.iter().filter_map(|step| if let Access::Key(key) = step { key.word() } else { None });
-    Some(start.word().into_iter().chain(names).map(Text::as_str).collect::<Vec<_>>().join(".").into())
 }
 
 /// The words of a shell command, without those that it writes to. On a retry, they may be there already.

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use super::Follower;
 use super::graph::Id;
 use super::objects::{ModuleId, ROOT_MODULE};
-use crate::source::Unreadable;
 use crate::source::archive::{Archive, ManifestEntry};
 use crate::source::module::Module;
+use crate::source::{SourceFile, Unreadable};
 use crate::value::{Step, Text};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -144,6 +144,15 @@ impl<'a> Scopes<'a> {
 
     pub fn module_of(&self, id: ScopeId) -> Rc<Module> {
         self.get(id).module.clone()
+    }
+
+    /// The keys of the modules whose code has one of these words, sorted. In JSON a word may be escaped.
+    pub fn modules_that_may_have(&self, words: &[&str]) -> Vec<Text> {
+        let may_have = |file: &SourceFile| {
+            file.name.ends_with(".json")
+                || words.iter().any(|word| memchr::memmem::find(&file.content, word.as_bytes()).is_some())
+        };
+        self.archive.files.iter().filter(|(_, files)| files.iter().any(may_have)).map(|(key, _)| key.clone()).collect()
     }
 
     /// The files of every module, also of those that nothing was followed into.

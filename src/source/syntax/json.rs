@@ -177,7 +177,11 @@ impl Blocks<'_> {
             ("resource" | "removed", "provisioner") => Some(1),
             ("resource" | "removed" | "provisioner", "connection") => Some(0),
             ("resource" | "data" | "ephemeral", "lifecycle") => Some(0),
-            ("action", "config") | ("dynamic", "content") | ("terraform", "required_providers") => Some(0),
+            ("action", "config") | ("dynamic", "content") | ("terraform", "required_providers" | "encryption") => {
+                Some(0)
+            }
+            ("encryption", "key_provider" | "method") => Some(2),
+            ("encryption", "state" | "plan") | ("state" | "plan", "fallback") => Some(0),
             (_, "dynamic") if json.is_dynamic_block() => Some(1),
             (_, "_") => Some(0),
             _ => json.holds_dynamic_block().then_some(0),

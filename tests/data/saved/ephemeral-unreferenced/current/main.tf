@@ -1,0 +1,2 @@
+resource "terraform_data" "u" { input = "u" }
+ephemeral "random_password" "p" { length = 8 }

@@ -1,0 +1,2 @@
+resource "terraform_data" "u" { input = "u" }
+module "m" { source = "./m" }
