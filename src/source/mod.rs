@@ -147,10 +147,11 @@ impl SavedPlan {
             return Err(Refusal::AnotherPlan);
         }
         let workspace = header.backend.as_ref().map(|backend| backend.workspace.as_str());
-        let (code, reads, encryption) = match follow::run(archive, workspace, plan, checkout) {
-            Ok(found) => (Ok(found.code), found.reads, found.encryption),
-            Err(why) => (Err(why.to_string().into()), None, String::new()),
-        };
+        let (code, reads, encryption) =
+            match syntax::with_parser_stack(|| follow::run(archive, workspace, plan, checkout)) {
+                Ok(found) => (Ok(found.code), found.reads, found.encryption),
+                Err(why) => (Err(why.to_string().into()), None, String::new()),
+            };
         let state_name = |backend| backend::state_name(backend, &archive.lineage, encryption, checkout);
         let saved = Saved {
             state: header.backend.as_ref().and_then(state_name),

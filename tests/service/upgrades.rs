@@ -11,8 +11,8 @@ use crate::support::github::Style;
 use crate::support::plans::plan;
 use crate::support::postgres::Database;
 use crate::support::server::{ADMIN_TOKEN, Server, environment};
-use crate::support::{BINARY, command, run};
 use crate::support::world::{QUICK, World};
+use crate::support::{BINARY, command, run};
 
 fn sample(name: &str) -> String {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/stored/{name}.sql"));
@@ -57,7 +57,14 @@ async fn assert_saved_pair_compares(server: &Server, name: &str) {
     let case = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/saved").join(name);
     let mut check = command(BINARY);
     check.current_dir(case.join("current")).env("PLANPARITY_URL", &server.url).env("PLANPARITY_TOKEN", ADMIN_TOKEN);
-    check.args(["check", "../current.json", "--saved=../current.tfplan", "--repo=acme/infra", "--commit=c2", "--format=json"]);
+    check.args([
+        "check",
+        "../current.json",
+        "--saved=../current.tfplan",
+        "--repo=acme/infra",
+        "--commit=c2",
+        "--format=json",
+    ]);
     let report: Value = serde_json::from_str(&run(check.arg(format!("--stack=saved/{name}"))).await.stdout).unwrap();
     let label: Value = serde_json::from_slice(&std::fs::read(case.join("case.json")).unwrap()).unwrap();
     assert_eq!(report["allowed"] == true, label["expect"] != "mismatch", "{name}: {report}");

@@ -87,7 +87,7 @@ pub struct Field {
 /// Where a node comes from.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Position {
-    holder: usize,
+    holder: u32,
     pub line: u32,
 }
 
@@ -242,12 +242,12 @@ impl Graph {
     }
 
     pub fn holder(&self, position: Position) -> &Holder {
-        &self.holders[position.holder]
+        &self.holders[position.holder as usize]
     }
 
     pub fn position_in(&mut self, holder: Holder, line: u32) -> Position {
         self.holders.push(holder);
-        Position { holder: self.holders.len() - 1, line }
+        Position { holder: self.holders.len() as u32 - 1, line }
     }
 
     /// The string, number, boolean or null that it is, if that is plainly known.

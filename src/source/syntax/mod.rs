@@ -95,11 +95,16 @@ pub struct For {
 /// Enough for the 64 levels that the parsers accept, in a debug build too.
 const PARSER_STACK: usize = 8 << 20;
 
+/// A new stack takes a while to make, so work that parses many files asks for it once.
+pub fn with_parser_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(PARSER_STACK / 2, PARSER_STACK, work)
+}
+
 pub fn parse(file: &Text, bytes: &[u8]) -> Result<Body, SyntaxError> {
     // The tools accept bytes that are not UTF-8 only in comments.
     let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
     let parse = if file.ends_with(".json") { json::parse } else { native::parse };
-    stacker::maybe_grow(PARSER_STACK / 2, PARSER_STACK, || parse(file, &text))
+    with_parser_stack(|| parse(file, &text))
 }
 
 /// A string as Terraform holds it, with accents composed.
@@ -186,9 +191,7 @@ impl Expression {
     /// For settings that name something, such as `provider` and `type`. JSON, and old HCL, put those in quotes.
     pub fn unquoted(&self) -> Option<Self> {
         match &self.kind {
-            Kind::Literal(Value::String(text)) => {
-                stacker::maybe_grow(PARSER_STACK / 2, PARSER_STACK, || native::expression(text, self.line).ok())
-            }
+            Kind::Literal(Value::String(text)) => with_parser_stack(|| native::expression(text, self.line).ok()),
             _ => Some(self.clone()),
         }
     }
