@@ -17,6 +17,8 @@ pub use archive::is_zip;
 use archive::{Archive, MAX_MEMBERS, MAX_SOURCE_BYTES};
 use bytes::Bytes;
 use header::Header;
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
 use crate::plan::{self, Outline, ProviderVersion, ReadError, Reading, Saved, provider_source};
 use crate::value::{Digest, DigestKey, Text};
@@ -143,7 +145,9 @@ impl SavedPlan {
             Ok(opened) => opened,
             Err(why) => return Ok(Followed { saved: Saved::unreadable(&why.to_string()), reads: None }),
         };
-        if !header.timestamp.is_empty() && !plan.timestamp.is_empty() && header.timestamp != plan.timestamp {
+        // Versions before 1.5 write no time.
+        let times = [&*header.timestamp, &plan.timestamp].map(|text| OffsetDateTime::parse(text, &Rfc3339).ok());
+        if matches!(times, [Some(saved), Some(json)] if saved != json) {
             return Err(Refusal::AnotherPlan);
         }
         let workspace = header.backend.as_ref().map(|backend| backend.workspace.as_str());

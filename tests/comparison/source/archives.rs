@@ -38,6 +38,8 @@ fn what_is_not_this_saved_plan_is_refused() {
     assert_eq!(refusal(&good.with_member("tfplan", vec![0; 17 << 20])), Refusal::LargerThanJson);
     let later = Planned { json: replaced(&good.json, b"\"timestamp\":\"2", b"\"timestamp\":\"3"), ..good.clone() };
     assert_eq!(refusal(&later), Refusal::AnotherPlan);
+    let respelled = String::from_utf8(good.json.clone()).unwrap().replace("Z\"", "+00:00\"");
+    assert!(respelled.contains("+00:00") && Planned { json: respelled.into(), ..good }.try_read().is_ok());
 }
 
 #[test]
