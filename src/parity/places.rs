@@ -98,7 +98,7 @@ impl Codes<'_> {
     }
 
     /// For a difference that comes from a reference or a condition, which may stand anywhere on the way.
-    pub fn with_changed_lines(&self, difference: Difference) -> Difference {
+    fn with_changed_lines(&self, difference: Difference) -> Difference {
         let changed = self.changed_lines();
         let names = changed.iter().map(|it| format!("{}:{}", it.file, it.line));
         let cause = match changed {

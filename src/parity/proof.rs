@@ -252,7 +252,7 @@ fn prove_unknowns(walk: &Walk) -> Option<Evidence> {
 
 fn prove_hidden_arguments(walk: &Walk, code: &Code) -> Option<Evidence> {
     let effect = walk.approved.effect;
-    let mut unvisited = Vec::new();
+    let mut hidden = Vec::new();
     for argument in code.effects[effect.code].with_purpose(Purpose::Hidden) {
         let has_old_value = effect.before.at(&argument.path) == walk.current.effect.after.at(&argument.path);
         if let Shape::Attribute { instance, value: Observed::Unknown(_), .. } = &code.form(argument.form).shape
@@ -262,12 +262,10 @@ fn prove_hidden_arguments(walk: &Walk, code: &Code) -> Option<Evidence> {
         {
             return None;
         }
-        unvisited.push(argument.form);
+        hidden.push(argument.form);
     }
     let mut evidence = Evidence::default();
-    let mut seen = HashSet::default();
-    while let Some(form) = unvisited.pop().map(|id| code.form(id)) {
-        unvisited.extend(form.parts.iter().filter(|part| seen.insert(**part)));
+    for form in code.forms_within(hidden) {
         if let Shape::Attribute { instance, value: Observed::Unknown(_), .. } = &form.shape {
             evidence.awaits_instances.push(instance.clone());
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::findings::{Difference, DifferenceKind, Findings, Shown, Tolerance};
-use crate::plan::{Plan, StateName, StateSetting};
+use crate::plan::{Plan, StateName, StateSetting, provider_kind};
 use crate::value::Value;
 
 /// Empty unless both plans name their state.
@@ -58,7 +58,7 @@ pub fn report_provider_versions(approved: &Plan, current: &Plan, findings: &mut 
         approved.provider_versions.iter().map(|it| (&it.source, &it.version)).collect();
     for now in &current.provider_versions {
         if let Some(then) = at_review.get(&now.source).filter(|then| ***then != now.version) {
-            let address = format!("provider.{}", now.source.rsplit('/').next().unwrap_or_default());
+            let address = provider_kind(&now.source);
             let reason = format!("It was {then} at review, and is {} now.", now.version);
             findings.tolerate(&address, "version".to_owned(), Tolerance::provider_version(&reason));
         }

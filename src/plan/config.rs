@@ -165,8 +165,13 @@ pub struct Provider {
 impl Provider {
     /// `provider.aws` for every configuration of that provider, whatever its local name and alias.
     pub fn kind(&self) -> String {
-        format!("provider.{}", self.source.rsplit('/').next().unwrap_or_default())
+        provider_kind(&self.source)
     }
+}
+
+/// `provider.aws` for the source `hashicorp/aws`.
+pub fn provider_kind(source: &str) -> String {
+    format!("provider.{}", source.rsplit('/').next().unwrap_or_default())
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -17,7 +17,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 pub use conceal::{Concealer, Marks, is_token, without_tokens};
-pub use config::{Config, Provider, ProviderSetting, Setting, Source, Term};
+pub use config::{Config, Provider, ProviderSetting, Setting, Source, Term, provider_kind};
 pub use edits::{Edit, edits, every_edit, walks_elementwise};
 pub use effect::{Action, Effect, Kind};
 pub use noise::{digests_without_noise, share_a_digest};

@@ -247,6 +247,16 @@ impl Code {
         &self.forms[id.0 as usize]
     }
 
+    /// The forms, and all that they are made of. A part that several share is visited once.
+    pub fn forms_within(&self, mut unvisited: Vec<FormId>) -> impl Iterator<Item = &Form> {
+        let mut seen = foldhash::HashSet::default();
+        std::iter::from_fn(move || {
+            let form = self.form(unvisited.pop()?);
+            unvisited.extend(form.parts.iter().filter(|part| seen.insert(**part)));
+            Some(form)
+        })
+    }
+
     pub fn place(&self, id: FormId) -> &Place {
         &self.places[self.form(id).place as usize]
     }

@@ -6,7 +6,6 @@ use crate::parity::forms::{Codes, FormPair};
 use crate::parity::places::Description;
 use crate::plan::{Code, FormId, Observed, Provider, ProviderArgument, Shape};
 use crate::value::{Path, Value};
-use foldhash::HashSet;
 use std::collections::BTreeMap;
 
 impl ProviderPair<'_, '_> {
@@ -69,23 +68,14 @@ fn shown_at<'p>(provider: &'p Provider, path: &Path) -> Option<&'p Value> {
 /// A data source shows the account that a role had during the plan. This role may name another by the apply.
 fn may_change_at_apply(code: &Code, role: FormId) -> bool {
     const UNKNOWN_UNTIL_APPLY: [&str; 4] = ["applying", "timestamp", "uuid", "bcrypt"];
-    let mut seen = HashSet::default();
-    let mut unvisited = vec![role];
-    while let Some(form) = unvisited.pop().map(|id| code.form(id)) {
-        let may_change = match &form.shape {
-            Shape::Operation(name) => {
-                UNKNOWN_UNTIL_APPLY.contains(&name.trim_end_matches("..."))
-                    || name.starts_with("ephemeral.")
-                    || name.starts_with("provider::")
-            }
-            Shape::Attribute { value, .. } => matches!(value, Observed::Unknown(_)),
-            Shape::EphemeralVariable(_) | Shape::File { .. } => true,
-            Shape::Value(_) | Shape::NamedFiles | Shape::Settled => false,
-        };
-        if may_change {
-            return true;
+    code.forms_within(vec![role]).any(|form| match &form.shape {
+        Shape::Operation(name) => {
+            UNKNOWN_UNTIL_APPLY.contains(&name.trim_end_matches("..."))
+                || name.starts_with("ephemeral.")
+                || name.starts_with("provider::")
         }
-        unvisited.extend(form.parts.iter().filter(|part| seen.insert(**part)));
-    }
-    false
+        Shape::Attribute { value, .. } => matches!(value, Observed::Unknown(_)),
+        Shape::EphemeralVariable(_) | Shape::File { .. } => true,
+        Shape::Value(_) | Shape::NamedFiles | Shape::Settled => false,
+    })
 }

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::address::provider_source;
 use super::raw::Configuration;
-use crate::plan::Provider;
+use crate::plan::provider_kind;
 use crate::rules::{Applicable, FIRST_EDITION, Rules, Subject};
 use crate::value::{Path, Step};
 
@@ -23,7 +23,7 @@ pub fn replacements(configuration: &Configuration, bytes: &[u8]) -> Vec<Replacem
         let Some(raw) = config.expressions.map(serde_json::value::RawValue::get) else { continue };
         let Ok(written) = serde_json::from_str::<Json>(raw) else { continue };
         let source = provider_source(if config.full_name.is_empty() { &config.name } else { &config.full_name });
-        let kind = Provider { source: source.into(), ..Provider::default() }.kind();
+        let kind = provider_kind(source);
         let mut cleaned = written.clone();
         clean(&mut cleaned, &mut Path::new(), &Rules::built_in().about(Subject::untyped(&kind)));
         if cleaned != written {
